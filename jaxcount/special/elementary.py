@@ -1,0 +1,150 @@
+"""Logarithms and their relatives, built from arithmetic that XLA vectorises on a CPU.
+
+XLA's own float64 `log` and `log1p` cost about three times as much. Each function has a derivative
+rule that reuses its value, which keeps nested derivatives short and free of cancellation.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+Pair = tuple[Array, Array]
+
+_LARGEST_SQUARE = (3 - 2 * math.sqrt(2)) ** 2  # of s = (m - 1) / (m + 1), m in [2^-0.5, 2^0.5]
+
+
+def as_float(x: ArrayLike) -> Array:
+    """`x` in its own floating type, or in the default one."""
+    x = jnp.asarray(x)
+    return x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(float)
+
+
+def polynomial(coefficients: Sequence[float], x: Array) -> Array:
+    """c0 + c1 x + c2 x^2 + ..., summed in pairs so that the products do not wait on each other."""
+    terms: list = [float(c) for c in coefficients]
+    while len(terms) > 1:
+        pairs = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = pairs + terms[2 * len(pairs) :], x * x
+    return terms[0]
+
+
+@cache
+def _atanh_tail(degree: int) -> tuple[float, ...]:
+    """2 (atanh(s) - s) / s^3 in powers of s^2: its series, economised by Chebyshev polynomials."""
+    series = np.polynomial.Polynomial(2 / np.arange(3.0, 33, 2))
+    chebyshev = series.convert(kind=np.polynomial.Chebyshev, domain=[0, _LARGEST_SQUARE])
+    return tuple(chebyshev.cutdeg(degree).convert(kind=np.polynomial.Polynomial).coef)
+
+
+def _log_pieces(u: Array, excess: Array) -> tuple[Array, Array, Array]:
+    """(k log 2, f, f - log(1 + f)) for u = 2^k (1 + f), taking f = `excess` = u - 1 at k = 0."""
+    info = jnp.finfo(u.dtype)
+    integer = np.dtype(f"int{info.bits}")
+    bits = lax.bitcast_convert_type(u, integer)
+    exponent = (bits - np.array(math.sqrt(0.5), u.dtype).view(integer)) >> info.nmant
+    mantissa = lax.bitcast_convert_type(bits - (exponent << info.nmant), u.dtype)
+    # AVX2 cannot convert 64-bit integers, so the exponent is read through a float's low bits.
+    carrier = np.array(1.5 * 2.0**info.nmant, u.dtype)
+    power = lax.bitcast_convert_type(exponent + carrier.view(integer), u.dtype) - carrier
+    f = jnp.where(power == 0, excess, mantissa - 1)
+    s = f / (2 + f)
+    square = s * s
+    gap = s * (f - square * polynomial(_atanh_tail(7 if info.bits == 64 else 3), square))
+    irregular = jnp.where(u == 0, -jnp.inf, jnp.where(u > 0, u, jnp.nan))
+    return jnp.where((u > 0) & (u < jnp.inf), power * math.log(2), irregular), f, gap
+
+
+def _log(u: Array, excess: Array) -> Array:
+    whole, f, gap = _log_pieces(u, excess)
+    return whole + (f - gap)
+
+
+@jax.custom_jvp
+def reciprocal(x: Array) -> Array:
+    """1 / x, with derivatives that need no further division."""
+    return 1 / x
+
+
+reciprocal.defjvps(lambda dx, inverse, x: -dx * inverse * inverse)
+
+
+@jax.custom_jvp
+def log(x: Array) -> Array:
+    """The natural logarithm."""
+    x = as_float(x)
+    return _log(x, x - 1)
+
+
+log.defjvps(lambda dx, _, x: dx * reciprocal(x))
+
+
+@jax.custom_jvp
+def log1p(x: Array) -> Array:
+    """log(1 + x)."""
+    x = as_float(x)
+    return _log(1 + x, x)
+
+
+log1p.defjvps(lambda dx, _, x: dx * reciprocal(1 + x))
+
+
+@jax.custom_jvp
+def log_gap(x: Array, one_plus_x: Array) -> Array:
+    """x - log(1 + x) to full relative accuracy, near 0 and, given `one_plus_x`, near -1."""
+    whole, f, gap = _log_pieces(one_plus_x, x)
+    return (x - f - whole) + gap
+
+
+@log_gap.defjvp
+def _log_gap_jvp(primals: Pair, tangents: Pair) -> Pair:
+    x, one_plus_x = primals
+    return log_gap(x, one_plus_x), tangents[1] * (x * reciprocal(one_plus_x))
+
+
+@jax.custom_jvp
+def sigmoids(x: Array) -> Pair:
+    """1 / (1 + exp(-x)) and its complement, each to full relative accuracy."""
+    odds = jnp.exp(-jnp.abs(x))
+    larger = 1 / (1 + odds)
+    smaller = odds * larger
+    return jnp.where(x > 0, larger, smaller), jnp.where(x > 0, smaller, larger)
+
+
+@sigmoids.defjvp
+def _sigmoids_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Pair, Pair]:
+    chance, complement = sigmoids(*primals)
+    change = tangents[0] * (chance * complement)
+    return (chance, complement), (change, -change)
+
+
+@jax.custom_jvp
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x))."""
+    return jnp.maximum(x, 0) + log1p(jnp.exp(-jnp.abs(x)))
+
+
+softplus.defjvps(lambda dx, _, x: dx * sigmoids(x)[0])
+
+
+@jax.custom_jvp
+def log1mexp(x: Array) -> Array:
+    """log(1 - exp(x)) for x <= 0."""
+    return _log(-jnp.expm1(x), -jnp.exp(x))
+
+
+log1mexp.defjvps(lambda dx, _, x: dx * jnp.exp(x) * reciprocal(_expm1(x)))
+
+
+@jax.custom_jvp
+def _expm1(x: Array) -> Array:
+    return jnp.expm1(x)
+
+
+# JAX's own rule, expm1(x) + 1, rounds to 0 far below x = 0.
+_expm1.defjvps(lambda dx, _, x: dx * jnp.exp(x))
