@@ -5,7 +5,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcount.distributions.base import Distribution
-from jaxcount.special.elementary import as_float, softplus
+from jaxcount.special.elementary import as_float, logaddexp, softplus
 
 
 class ZeroInflated(Distribution):
@@ -19,7 +19,7 @@ class ZeroInflated(Distribution):
 
     def log_kernel(self, n: Array) -> Array:
         drawn = self.base.log_kernel(n)
-        return drawn + jnp.where(n == 0, softplus(self.logit - drawn), 0.0) - softplus(self.logit)
+        return jnp.where(n == 0, logaddexp(drawn, self.logit), drawn) - softplus(self.logit)
 
     def log_base(self, n: Array) -> Array:
         return self.base.log_base(n)

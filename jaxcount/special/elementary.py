@@ -148,3 +148,20 @@ def _expm1(x: Array) -> Array:
 
 # JAX's own rule, expm1(x) + 1, rounds to 0 far below x = 0.
 _expm1.defjvps(lambda dx, _, x: dx * jnp.exp(x))
+
+
+@jax.custom_jvp
+def logaddexp(x: Array, y: Array) -> Array:
+    """log(exp(x) + exp(y))."""
+    return jnp.maximum(x, y) + log1p(jnp.exp(-jnp.abs(_difference(x, y))))
+
+
+@logaddexp.defjvp
+def _logaddexp_jvp(primals: Pair, tangents: Pair) -> Pair:
+    shares = sigmoids(_difference(*primals))
+    return logaddexp(*primals), shares[0] * tangents[0] + shares[1] * tangents[1]
+
+
+def _difference(x: Array, y: Array) -> Array:
+    """x - y, and not NaN where both are minus infinity."""
+    return x - jnp.where(y == -jnp.inf, jnp.finfo(y.dtype).min, y)
