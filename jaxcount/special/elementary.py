@@ -104,7 +104,8 @@ def log_gap(x: Array, one_plus_x: Array) -> Array:
 @log_gap.defjvp
 def _log_gap_jvp(primals: Pair, tangents: Pair) -> Pair:
     x, one_plus_x = primals
-    return log_gap(x, one_plus_x), tangents[1] * (x * reciprocal(one_plus_x))
+    change = jnp.where(x > -0.5, *tangents)  # from whichever argument holds the digits
+    return log_gap(x, one_plus_x), change * (x * reciprocal(one_plus_x))
 
 
 @jax.custom_jvp

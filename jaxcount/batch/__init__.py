@@ -1,0 +1,1 @@
+"""Many datasets: chunks, threads and executors."""

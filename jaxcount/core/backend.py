@@ -1,0 +1,90 @@
+"""The control flow that lets one solver run both eagerly on NumPy arrays and traced by JAX.
+
+Run eagerly, the solver needs no compiling, takes any shape and drops fits as they finish. Traced,
+it is a pure function that JAX can transform. Arrays of a batch hold its members on the last axis.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcount.observations import Array
+
+T = TypeVar("T")
+
+
+def namespace(array: Array) -> Any:
+    """numpy or jax.numpy, whichever `array` belongs to."""
+    return np if isinstance(array, np.ndarray | np.generic) else jnp
+
+
+def repeat(xp: Any, times: int, step: Callable[[Any, T], T], state: T) -> T:
+    """Apply `step(index, state)` for each index below `times`."""
+    if xp is not np and times > 1:
+        return jax.lax.fori_loop(0, times, step, state)
+    for index in range(times):
+        state = step(index, state)
+    return state
+
+
+def if_any(needed: Array, compute: Callable[[], T], otherwise: T) -> T:
+    """`compute()`, or `otherwise` where that is known to be as good because nothing is `needed`."""
+    return otherwise if namespace(needed) is np and not needed.any() else compute()
+
+
+def take(tree: T, members: Array) -> T:
+    """The chosen members of every array in `tree`. An array with one member is shared by all."""
+    return jax.tree.map(lambda array: array.take(members, axis=-1, mode="clip"), tree)
+
+
+def members_of(mask: Array) -> Array:
+    """The places of the members to work on: those in `mask`, or all where shapes must be static."""
+    return np.flatnonzero(mask) if namespace(mask) is np else jnp.arange(len(mask))
+
+
+def put(tree: T, members: Array, values: T) -> T:
+    """`tree` with new values for the members that `members_of` chose."""
+    if namespace(members) is not np:
+        return values
+
+    def merged(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        old = old.copy()
+        old[..., members] = new
+        return old
+
+    return jax.tree.map(merged, tree, values)
+
+
+def choose(condition: Array, chosen: T, otherwise: T) -> T:
+    """For each member, its values from one of two trees."""
+    xp = namespace(condition)
+    return jax.tree.map(lambda a, b: xp.where(condition, a, b), chosen, otherwise)
+
+
+def until_done(step: Callable[[Any], Any], state: T) -> T:
+    """Apply `step` to each member of `state` until its `done` field is true."""
+    done = state.done  # type: ignore[attr-defined]
+    if namespace(done) is not np:
+        return jax.lax.while_loop(
+            lambda state: ~state.done.all(),
+            lambda state: choose(state.done, state, step(state)),
+            state,
+        )
+    running: Any = state
+    places = np.arange(len(done))
+    finished = []
+    while not running.done.all():
+        if running.done.any():
+            leaving, staying = np.flatnonzero(running.done), np.flatnonzero(~running.done)
+            finished.append(take((places, running), leaving))
+            places, running = take((places, running), staying)
+        running = step(running)
+    if not finished:
+        return running
+    places, running = jax.tree.map(
+        lambda *pieces: np.concatenate(pieces, axis=-1), *finished, (places, running)
+    )
+    return take(running, np.argsort(places))

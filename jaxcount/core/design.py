@@ -1,0 +1,97 @@
+"""Products with design matrices of shape (B, R, p), where an axis of length 1 is shared."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from jaxcount.core.backend import namespace
+from jaxcount.observations import Array
+
+_CACHED_VALUES = 2**15  # a scaled copy of this many design entries stays in cache
+_MOST_PRODUCTS = 2**22
+
+
+def is_constant(array: Array | None) -> bool:
+    """Whether a design or an offset is the same on every row."""
+    return array is None or array.shape[1] == 1
+
+
+def pick(array: Array | None, datasets: Array | slice, rows: slice = slice(None)) -> Array:
+    """Some datasets and rows of an array, leaving shared axes as they are."""
+    if array is None:
+        return None
+    if array.shape[1] > 1:
+        array = array[:, rows]
+    return array[datasets] if len(array) > 1 else array
+
+
+def linear(design: Array, coefficients: Array) -> Array:
+    """(B, R) linear predictors from (B, p) coefficients."""
+    if design.shape[2] == 1:
+        return design[..., 0] * coefficients
+    if len(design) == 1:
+        return coefficients @ design[0].T
+    return (design @ coefficients[..., None])[..., 0]
+
+
+def total(values: Array) -> Array:
+    """(B,) sums over rows. A product is several times faster than NumPy's sum of short rows."""
+    return values @ namespace(values).ones(values.shape[1], values.dtype)
+
+
+def project(design: Array, values: Array) -> Array:
+    """(B, p) sums over rows of `values` times each column."""
+    if is_constant(design):
+        return total(values)[:, None] * design[:, 0]
+    if len(design) == 1:
+        return values @ design[0]
+    return (values[:, None] @ design)[:, 0]
+
+
+def row_blocks(design: Array, datasets: int = 1) -> Iterator[slice]:
+    """Runs of rows that are small enough to work on in cache. JAX is left to do its own."""
+    rows, columns = design.shape[1:]
+    if namespace(design) is not np or rows == 1:
+        return iter([slice(None)])
+    length = max(_CACHED_VALUES // (max(columns, 1) * datasets), 512)
+    return (slice(start, start + length) for start in range(0, rows, length))
+
+
+def cross(left: Array, right: Array, weights: Array | None, products: Array = None) -> Array:
+    """(B, p, q) sums over rows of weight times left column times right column."""
+    if weights is None:
+        return left.mT @ right
+    if is_constant(right):
+        return project(left, weights)[:, :, None] * right
+    if is_constant(left):
+        return left.mT * project(right, weights)[:, None]
+    if products is not None:
+        sums = weights @ products
+        if left is right:
+            sums = sums[:, _triangle(left.shape[2])[2]]
+        return sums.reshape(len(weights), left.shape[2], right.shape[2])
+    return sum(
+        (left[:, rows] * weights[:, rows, None]).mT @ right[:, rows]
+        for rows in row_blocks(left, len(weights))
+    )
+
+
+def column_products(left: Array, right: Array, datasets: int) -> Array | None:
+    """The products that turn `cross` into one matrix product, where many datasets share them."""
+    shared = len(left) == len(right) == 1 and not (is_constant(left) or is_constant(right))
+    if not shared or datasets < 4 or left.size * right.shape[2] > _MOST_PRODUCTS:
+        return None
+    if left is right:
+        rows, columns, _ = _triangle(left.shape[2])
+        return left[0][:, rows] * left[0][:, columns]
+    return (left[0][:, :, None] * right[0][:, None]).reshape(left.shape[1], -1)
+
+
+@cache
+def _triangle(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A lower triangle's rows and columns, and the place in it of each entry of the square."""
+    rows, columns = np.tril_indices(size)
+    places = np.empty((size, size), int)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return rows, columns, places.ravel()

@@ -1,0 +1,139 @@
+"""Each row's log-likelihood and its derivatives by the linear predictors: the only compiled code.
+
+Rows go through one fixed-size buffer, whatever the dataset or design that they come from, so a
+function is compiled once and for all. A loop over the tiles in use keeps small calls cheap.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import combinations_with_replacement
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcount.core.backend import namespace
+from jaxcount.observations import Array
+
+CAPACITY = 2**15  # rows a call
+_TILE, _COSTLY_TILE = 512, 128
+
+RowFunction = Callable[..., Array]  # (counts, *predictors) -> one value a row
+
+_scratch = threading.local()
+
+
+def pairs(size: int) -> list[tuple[int, int]]:
+    """The order in which second derivatives are listed."""
+    return list(combinations_with_replacement(range(size), 2))
+
+
+def differentiate(function: RowFunction, counts: Array, *predictors: Array) -> list[Array]:
+    """The value, then each first derivative, then each of the `pairs`, by nested scalar jvps."""
+
+    def along(inner: Callable, index: int) -> Callable:
+        def with_slope(*point: Array) -> tuple:
+            def vary(value: Array) -> Array:
+                return inner(*point[:index], value, *point[index + 1 :])
+
+            return jax.jvp(vary, (point[index],), (jnp.ones_like(point[index]),))
+
+        return with_slope
+
+    def at(*point: Array) -> Array:
+        return function(counts, *point)
+
+    if not predictors:
+        return [at()]
+    slopes, curvatures = [], []
+    for first, second in pairs(len(predictors)):
+        (value, slope), (_, curvature) = along(along(at, first), second)(*predictors)
+        curvatures.append(curvature)
+        if first == second:
+            slopes.append(slope)
+    return [value, *slopes, *curvatures]
+
+
+def _weighted(function: RowFunction, counts: Array, weights: Array, *predictors: Array) -> list:
+    derivatives = differentiate(function, counts, *predictors)
+    return [jnp.where(weights == 0, 0, weights * derivative) for derivative in derivatives]
+
+
+def row_derivatives(
+    function: RowFunction,
+    counts: Array,
+    weights: Array | None,
+    predictors: Sequence[Array],
+    costly: bool = False,
+) -> list[Array]:
+    """`differentiate` times the weights, for arrays that broadcast. Weight 0 gives exactly 0."""
+    arrays = [counts, 1.0 if weights is None else weights, *predictors]
+    if namespace(counts) is not np:
+        return _weighted(function, *jnp.broadcast_arrays(*arrays))
+    tiled = _compiled(_weighted, function)
+    if not costly:
+        return _run(tiled, arrays, _TILE)
+    counts, weights, *predictors = np.broadcast_arrays(*arrays)
+    used = weights != 0
+    results = _run(tiled, [array[used] for array in (counts, weights, *predictors)], _COSTLY_TILE)
+    spread = np.zeros((len(results), *used.shape))
+    spread[:, used] = results
+    return list(spread)
+
+
+def map_rows(function: Callable[..., Sequence[Array]], *arrays: Array) -> list[np.ndarray]:
+    """Apply an elementwise JAX function to NumPy arrays in float64, compiling it once only.
+
+    `function` returns a sequence of arrays, and must be the same object from call to call.
+    """
+    return _run(_compiled(function), arrays, _COSTLY_TILE)
+
+
+@cache
+def _compiled(function: Callable, *leading: Callable) -> Callable:
+    on_tile = jax.jit(lambda tile: list(function(*leading, *tile)))  # so that it is traced once
+
+    def tiled(buffer: Array, tiles: Array) -> list[Array]:
+        def fill(index: Array, outputs: list[Array]) -> list[Array]:
+            place = {"index": index, "axis": 0, "allow_negative_indices": False}
+            tile = [jax.lax.dynamic_index_in_dim(rows, keepdims=False, **place) for rows in buffer]
+            return [
+                jax.lax.dynamic_update_index_in_dim(output, result.astype(output.dtype), **place)
+                for output, result in zip(outputs, on_tile(tile), strict=True)
+            ]
+
+        shapes = jax.eval_shape(on_tile, [rows[0] for rows in buffer])
+        empty = [jax.lax.empty(buffer[0].shape, buffer[0].dtype) for _ in shapes]
+        return jax.lax.fori_loop(0, tiles, fill, empty)
+
+    return jax.jit(tiled)
+
+
+def _buffers(count: int) -> list[np.ndarray]:
+    """This thread's input buffers, aligned so that XLA reads them in place."""
+    buffers = vars(_scratch).setdefault("buffers", [])
+    while len(buffers) < count:
+        raw = np.ones(CAPACITY + 8)
+        start = -raw.ctypes.data % 64 // 8
+        buffers.append(raw[start : start + CAPACITY])
+    return buffers[:count]
+
+
+def _run(tiled: Callable, arrays: Sequence[Array], tile: int) -> list[np.ndarray]:
+    rows = np.broadcast(*arrays)
+    if rows.size > CAPACITY:
+        flat = [np.broadcast_to(array, rows.shape).ravel() for array in arrays]
+        pieces = [
+            _run(tiled, [array[start : start + CAPACITY] for array in flat], tile)
+            for start in range(0, rows.size, CAPACITY)
+        ]
+        return [np.concatenate(piece).reshape(rows.shape) for piece in zip(*pieces, strict=True)]
+    tiles = -(-rows.size // tile)
+    buffers = _buffers(len(arrays))
+    for buffer, array in zip(buffers, arrays, strict=True):
+        buffer[: rows.size].reshape(rows.shape)[...] = array
+        buffer[rows.size : tiles * tile] = buffer[0]  # leftovers could prolong a function's loops
+    with jax.enable_x64():
+        outputs = tiled([buffer.reshape(-1, tile) for buffer in buffers], tiles)
+    return [np.asarray(output).ravel()[: rows.size].reshape(rows.shape) for output in outputs]

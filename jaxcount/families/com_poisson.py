@@ -1,0 +1,15 @@
+"""Conway-Maxwell-Poisson regression on the exact mean; the dispersion part is log(1 / nu)."""
+
+from jaxcount.distributions import COMPoisson
+from jaxcount.families.base import MEAN, Family, Parameter
+from jaxcount.families.generalized_poisson import variance_ratio_starts
+
+COMPOISSON = Family(
+    name="compoisson",
+    parts=("count", "dispersion"),
+    distribution=lambda count, dispersion: COMPoisson(log_mu=count, log_nu=-dispersion),
+    starts=variance_ratio_starts,
+    parameters=(MEAN, Parameter("nu", {"dispersion": -1})),
+    contains=("poisson",),
+    costly=True,
+)

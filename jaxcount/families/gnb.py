@@ -1,0 +1,47 @@
+"""Generalized negative binomial regression, with covariates on all three rates."""
+
+from jaxcount.distributions import GNB
+from jaxcount.families.base import Family, Moments, Parameter, Start
+from jaxcount.observations import Array
+
+
+def _starts(moments: Moments) -> list[Start]:
+    xp, mean = moments.xp, moments.mean
+
+    def matched(lambda0: Array, a: Array) -> Start:
+        """The start whose lambda1 gives the positive counts their mean."""
+        positive = -xp.expm1(-lambda0)
+        growth = (lambda0 * xp.expm1(a) / a - positive) / (lambda0 + a)  # E[Y - 1; Y > 0] / lambda1
+        lambda1 = xp.maximum(mean / (1 - moments.zeros) - 1, 0.05) * positive / growth
+        return {"count": xp.log(lambda1), "zero": -xp.log(lambda0), "dispersion": xp.log(a)}
+
+    from_zeros = -xp.log(moments.zeros)
+    a = xp.log1p(xp.maximum(moments.excess * mean, 0.01))  # as in the NB with these moments
+    if not moments.regression:  # zeros pin lambda0 down, and with it the maximum
+        a = xp.where(moments.has_zeros, xp.nan, a)
+    return [
+        matched(from_zeros, 0.5 * xp.ones_like(mean)),
+        matched(10 * (1 + mean), a),
+        matched(mean * a / xp.expm1(a), a),
+    ]
+
+
+GNB_FAMILY = Family(
+    name="gnb",
+    parts=("count", "zero", "dispersion"),
+    distribution=lambda count, zero, dispersion: GNB(
+        log_lambda0=-zero, log_lambda1=count, log_a=dispersion
+    ),
+    starts=_starts,
+    parameters=(
+        Parameter("lambda0", {"zero": -1}),
+        Parameter("lambda1", {"count": 1}),
+        Parameter("a", {"dispersion": 1}),
+        Parameter("b", {"count": 1, "dispersion": -1}, "expm1"),
+        Parameter("l0", {"zero": -1}, "identity"),
+        Parameter("la", {"dispersion": 1}, "identity"),
+        Parameter("lb", {"count": 1, "dispersion": -1}, "identity"),
+    ),
+    exposure={"count": 1, "zero": -1, "dispersion": 1},  # time scales every rate
+    costly=True,
+)
