@@ -13,9 +13,8 @@ _WELL_CONDITIONED = 1e-3  # the least share of a column's sum of squares that is
 
 
 class Conditioned(NamedTuple):
-    """A design that is fit to work with. Per-dataset arrays may have one shared member."""
+    """What is known about a working design. Each array may have one shared member."""
 
-    design: Array  # (B, R, p)
     basis: Array  # (p, p, B): row j gives working column j in terms of the user's columns
     gram: Factor  # of the working columns, weighted; an aliased column has pivot 0
     scale: Array  # (p, B), each working column's largest magnitude
@@ -27,8 +26,10 @@ class Conditioned(NamedTuple):
         return self.gram.pivots > 0
 
 
-def condition(design: Array, weights: Array, ridge: Array | None = None) -> Conditioned:
-    """Condition one part's design under (B, R) `weights`. A `ridge` (p,) identifies its columns.
+def condition(
+    design: Array, weights: Array, ridge: Array | None = None
+) -> tuple[Array, Conditioned]:
+    """One part's working design under (B, R) `weights`. A `ridge` (p,) identifies its columns.
 
     A Gram matrix resolves only half the digits of a design. So where columns are close to
     dependent, as a year and its square are, it serves to subtract most of what they share, and the
@@ -56,7 +57,7 @@ def condition(design: Array, weights: Array, ridge: Array | None = None) -> Cond
         (design, identity, rough, user_scale),
     )
     constant = solve(factored, project(working, weights).T)
-    return Conditioned(working, basis, factored, scale, user_scale, constant)
+    return working, Conditioned(basis, factored, scale, user_scale, constant)
 
 
 def _survey(design: Array, weights: Array) -> tuple[Array, Array]:

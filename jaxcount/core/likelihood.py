@@ -15,7 +15,7 @@ from jaxcount.core.design import column_products, cross, is_constant, linear, pi
 from jaxcount.core.rows import CAPACITY, RowFunction, pairs, row_derivatives
 from jaxcount.core.tally import tally
 from jaxcount.families import Family
-from jaxcount.observations import Array, Observations
+from jaxcount.observations import PARTS, Array, Observations
 
 
 class Derivatives(NamedTuple):
@@ -89,10 +89,11 @@ def has_equal_rows(observations: Observations, parts: Sequence[str]) -> bool:
 
 def part_slices(observations: Observations) -> dict[str, slice]:
     """Where each part's coefficients lie in the vector of all of them."""
-    widths = [design.shape[2] for design in observations.designs.values()]
+    parts = [part for part in PARTS if part in observations.designs]
+    widths = [observations.designs[part].shape[2] for part in parts]
     return {
         part: slice(end - width, end)
-        for part, width, end in zip(observations.designs, widths, accumulate(widths), strict=True)
+        for part, width, end in zip(parts, widths, accumulate(widths), strict=True)
     }
 
 

@@ -18,6 +18,8 @@ from jaxcount.core.factor import apply, combine, diagonal, factor
 from jaxcount.core.likelihood import Derivatives
 from jaxcount.observations import Array
 
+Objective = Callable[[Array, Array], Derivatives]  # of coefficients and their datasets
+
 MAX_PASSES = 200
 _FIRST_RADIUS = 4.0
 _BACKTRACK = 0.3
@@ -67,9 +69,7 @@ class Tolerances(NamedTuple):
         return cls(step=eps**0.38, gain=eps**0.5, rounding=16 * eps)
 
 
-def climb(
-    objective: Callable[[Array, Array], Derivatives], start: Array, terrain: Terrain, active: Array
-) -> Summit:
+def climb(objective: Objective, start: Array, terrain: Terrain, active: Array) -> Summit:
     """Maximise `objective(coefficients, datasets)` from `start` (P, M), for the `active` members."""
     xp = namespace(start)
     zero, none = xp.zeros_like(start), xp.zeros_like(start[0])
@@ -88,7 +88,7 @@ def climb(
     return until_done(lambda state: _advance(objective, state), state).summit
 
 
-def _advance(objective: Callable[[Array, Array], Derivatives], state: _State) -> _State:
+def _advance(objective: Objective, state: _State) -> _State:
     best, terrain = state.summit, state.terrain
     xp, tolerance = namespace(state.step), Tolerances.of(state.step)
     trial = best.coefficients + state.step
@@ -132,13 +132,11 @@ def _advance(objective: Callable[[Array, Array], Derivatives], state: _State) ->
     moves = xp.where(flat, 0, moves)
     step = combine(directions, moves)
 
-    total_gain = gain.sum(axis=0)
-    hopeless = (
-        accepted
-        & (concave | flat).all(axis=0)
-        & (total_gain < 0.01)
-        & (value + (2 * total_gain - 1e-5) * terrain.unit < terrain.to_beat)
-    )
+    # Give up far below a rival, or on the last stretch to a top that is no higher than it.
+    to_go = gain.sum(axis=0)
+    shortfall = (terrain.to_beat - value) / terrain.unit
+    homing = (concave | flat).all(axis=0) & (to_go < 0.01)
+    hopeless = accepted & (shortfall > xp.where(homing, 0.45 * to_go, 2 * to_go + 3))
     summit = Summit(
         coefficients=xp.where(
             accepted, xp.where(converged, trial + step, trial), best.coefficients

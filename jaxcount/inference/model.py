@@ -1,0 +1,89 @@
+"""A family fitted to one or many datasets: what every piece of inference starts from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxcount.core.estimate import Estimates
+from jaxcount.core.status import STATUS_NAMES
+from jaxcount.data import Problem
+from jaxcount.families import Family
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Arrays have a row for each of the N datasets and a column for each of the P coefficients."""
+
+    family: Family
+    problem: Problem
+    estimates: Estimates  # whose `root` gives the covariance that was asked for
+    cov: str = "observed"
+    scale: np.ndarray | None = None  # (N,), a quasi-likelihood's variance over the mean
+    regularisation: Mapping[str, Any] | None = None  # the penalties and bounds, as JSON values
+
+    def __len__(self) -> int:
+        return len(self.problem)
+
+    @cached_property
+    def labels(self) -> list[tuple[str, str]]:
+        """(part, term) for each coefficient."""
+        return [(part, term) for part in self.family.parts for term in self.problem.terms[part]]
+
+    @cached_property
+    def estimate(self) -> np.ndarray:
+        """The coefficients as they are reported: infinite under separation, NaN if aliased."""
+        return self.estimates.coefficients + self.estimates.limit
+
+    @cached_property
+    def std_error(self) -> np.ndarray:
+        root = self.estimates.root
+        variance = np.einsum("nj,njp,njp->np", ~self.estimates.flat, root, root)
+        return np.where(self.estimates.limit == 0, np.sqrt(variance), np.nan)
+
+    @property
+    def status(self) -> np.ndarray:
+        return np.array(STATUS_NAMES, object)[self.estimates.status]
+
+    @property
+    def loglik(self) -> np.ndarray:
+        """NaN for a quasi-likelihood, which has none."""
+        return np.full(len(self), np.nan) if self.family.quasi else self.estimates.loglik
+
+    @cached_property
+    def n_params(self) -> np.ndarray:
+        return (~self.estimates.aliased).sum(axis=1)
+
+    @property
+    def aic(self) -> np.ndarray:
+        return 2 * self.n_params - 2 * self.loglik
+
+    @property
+    def bic(self) -> np.ndarray:
+        nobs = self.estimates.nobs
+        return self.n_params * np.log(np.where(nobs > 0, nobs, np.nan)) - 2 * self.loglik
+
+    def select(self, datasets: np.ndarray, *, many: bool | None = None) -> "Model":
+        """The fits of some datasets, by position."""
+        return replace(
+            self,
+            problem=self.problem.select(datasets, many=many),
+            estimates=Estimates(*(array[datasets] for array in self.estimates)),
+            scale=None if self.scale is None else self.scale[datasets],
+        )
+
+    def frame(self, keys: Mapping[str, Any], columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
+        """A tidy frame from (N, K) `columns`, whose K rows a dataset are named by `keys`.
+
+        A batch gets a `dataset` column in front.
+        """
+        rows = len(next(iter(keys.values()))) if keys else 1
+        named = {"dataset": self.problem.names.to_flat_index().repeat(rows)}
+        return pd.DataFrame(
+            (named if self.problem.many else {})
+            | {name: np.tile(np.array(key, object), len(self)) for name, key in keys.items()}
+            | {name: np.ravel(column) for name, column in columns.items()}
+        )

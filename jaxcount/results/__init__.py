@@ -1,0 +1,6 @@
+"""What `fit`, `fit_many` and `compare` return."""
+
+from jaxcount.results.fit import Fit, Fits
+from jaxcount.results.messages import FitWarning
+
+__all__ = ["Fit", "FitWarning", "Fits"]
