@@ -21,7 +21,6 @@ _VALUES = {*CONTRASTS, *_CONTRASTS, "np.pi", "np.e", "int", "float", "str", "boo
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
 _LOGIC = (ast.BitAnd, ast.BitOr, ast.BitXor)
 _COLUMN = re.compile(r"_\d+")
-_LARGEST_CONSTANT_POWER = 100
 
 
 def check_allowed(expression: Expression) -> None:
@@ -51,8 +50,6 @@ def _allowed(node: ast.AST | None) -> bool:
         case ast.Compare(left, _, others):
             return all(map(_allowed, [left, *others]))
         case ast.BinOp(left, operator, right) if isinstance(operator, _OPERATORS + _LOGIC):
-            if isinstance(operator, ast.Pow) and not _is_modest_power(left, right):
-                return False
             return all(_allowed(side) and _is_numeric(side) for side in (left, right))
         case ast.Call(function, arguments, keywords):
             named = all(x.arg and not x.arg.startswith("_") and x.arg != "out" for x in keywords)
@@ -85,18 +82,3 @@ def _is_numeric(node: ast.AST) -> bool:
         case ast.Call(ast.Name("C")):
             return False
     return not isinstance(node, ast.List | ast.Tuple | ast.Dict)
-
-
-def _is_modest_power(base: ast.expr, exponent: ast.expr) -> bool:
-    """Python's integers have no bound, so 9**9**9 would run for hours."""
-    if any(_is_array(side) for side in (base, exponent)):
-        return True
-    try:
-        ast.literal_eval(base)
-        return abs(ast.literal_eval(exponent)) <= _LARGEST_CONSTANT_POWER
-    except (ValueError, TypeError):
-        return False
-
-
-def _is_array(node: ast.expr) -> bool:
-    return any(isinstance(x, ast.Name) and _COLUMN.fullmatch(x.id) for x in ast.walk(node))

@@ -77,7 +77,7 @@ def read_matrix(given: Any, what: str) -> Matrix:
             "use a long table with by=."
         ) from None
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(np.float64).filled(np.nan)
+        array = np.ma.filled(array.astype(np.float64), np.nan)
     if array.dtype.kind in "fiub":
         return Matrix(array if isinstance(array, np.memmap) else np.asarray(array), None, labels)
     if array.ndim == 2:

@@ -26,7 +26,7 @@ _RULES: dict[str, list[Rule]] = {
             lambda x: np.floor(x) < x,
             "must be integers. For a rate, give the integer count and its denominator as exposure=",
         ),
-        (lambda x: x > MAX_COUNT, "are limited to 2**53. Count in larger units"),
+        (lambda x: x > np.int64(MAX_COUNT), "are limited to 2**53. Count in larger units"),
     ],
     "exposure": [_FINITE, _SIGN],
     "weights": [_FINITE, _SIGN],

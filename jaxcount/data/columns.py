@@ -51,7 +51,7 @@ def read_column(values: Any, what: str) -> Column:
     if isinstance(values, np.ma.MaskedArray):
         values = pd.Series(values)
     elif isinstance(values, list | tuple) and not np.ndim(values[:1]) > 1:
-        values = pd.Series(values)  # NumPy would turn [1, "a", nan] into text
+        return _from_objects(np.fromiter(values, object))  # NumPy would make text of [1, "a"]
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype):
         categorical = pd.Categorical(values)
@@ -77,7 +77,7 @@ def read_column(values: Any, what: str) -> Column:
 
 
 def _from_narwhals(values: Any, what: str) -> Column:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if type(values).__module__.startswith("pyarrow"):
         import pyarrow as pa

@@ -52,6 +52,13 @@ def _is_treatment(contrasts: Any) -> bool:
 def column_names(contrasts: Any, levels: pd.Index, label: str, reduced: bool) -> list[str]:
     reference = reference_level(contrasts, levels, label)
     fields = levels.tolist()
+    if type(contrasts).__name__ == "CustomContrasts":
+        shape = len(fields), len(fields) - reduced
+        if contrasts.contrasts.shape != shape:
+            raise ValueError(
+                f"The contrast matrix of {label} has shape {contrasts.contrasts.shape}. "
+                f"Give {shape}: a row for each level, and a column for each coefficient."
+            )
     if reduced and len(fields) == 1:
         return []
     if _chosen_base(contrasts) is not None:

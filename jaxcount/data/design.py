@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxcount.data import contrasts
+from jaxcount.data.cells import BLOCK_CELLS
 from jaxcount.data.factor import Factor
 from jaxcount.data.formula import Formula, term_label
 from jaxcount.data.limits import check_design_size
 
 Product = tuple[tuple[str, bool], ...]  # factors, each with whether it is of reduced rank
-_BLOCK_CELLS = 2**16  # filled at a time, to stay in cache
+_OPTIONAL_INTERCEPTS = {("zero", "Intercept"), ("dispersion", "Intercept")}  # not in every family
 
 
 class Design(NamedTuple):
@@ -47,7 +48,7 @@ def plan_designs(
             raise ValueError(f"The {part} part has no columns. Keep the intercept or add a term.")
     widest = max(widths, key=widths.__getitem__)
     cause = f"{widest[1]} in the {widest[0]} part makes {widths[widest]:,} columns"
-    wide = {key: width for key, width in widths.items() if key[0] == "count" or width > 1}
+    wide = {key: width for key, width in widths.items() if key not in _OPTIONAL_INTERCEPTS}
     check_design_size(n_rows, sum(wide.values()), cause, built=False)
     check_design_size(n_rows, sum(wide[key] for key in wide if key[0] in formulas), cause)
     return {
@@ -140,7 +141,7 @@ def build_design(
     n_datasets = max(max(len(values[x]), len(present.get(x, ()))) for x, _ in used)
     n_rows = values[next(iter(used))[0]].shape[1]
     matrix = np.empty((n_datasets, n_rows, len(design.terms)))
-    step = max(_BLOCK_CELLS // (n_datasets * len(design.terms)), 256)
+    step = max(BLOCK_CELLS // (n_datasets * len(design.terms)), 256)
     for first in range(0, n_rows, step):
         rows = slice(first, first + step)
         columns = {

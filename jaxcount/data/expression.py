@@ -112,10 +112,25 @@ class _Compiled(NamedTuple):
     uses_logic: bool
 
 
+class _BoundPowers(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Pow):
+            return ast.Call(ast.Name("_power", ast.Load()), [node.left, node.right], [])
+        return node
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """Python's integers have no bound, so 9**9**9 would run for hours."""
+    if isinstance(base, int) and isinstance(exponent, int) and base.bit_length() * exponent > 2048:
+        raise OverflowError("the power is too large")
+    return base**exponent
+
+
 @lru_cache(maxsize=1024)
 def _compile(code: str) -> _Compiled:
     """Route every call through `_call(number, function, ...)`, which keeps its state."""
-    tree = ast.parse(code, mode="eval")
+    tree = _BoundPowers().visit(ast.parse(code, mode="eval"))
     nodes = list(ast.walk(tree))
     for number, node in enumerate(nodes):
         if isinstance(node, ast.Call):
@@ -150,7 +165,7 @@ def evaluate(expression: Expression, columns: list[Column], state: State) -> Any
     scope = {f"_{i}": _argument(x, expression, compiled) for i, x in enumerate(columns)}
     try:
         with np.errstate(all="ignore"):
-            return eval(compiled.code, {**functions(), **scope, "_call": call})
+            return eval(compiled.code, {**functions(), **scope, "_call": call, "_power": _power})
     except Exception as error:
         hints = [
             f" Column {name!r} is not numeric."

@@ -38,7 +38,12 @@ def learn_factor(
 ) -> Factor:
     """Evaluate on rows that have no missing value; with a `state`, apply it instead of learning."""
     state = {} if state is None else state
-    result = evaluate(expression, [columns[name] for name in expression.columns], state)
+    try:
+        result = evaluate(expression, [columns[name] for name in expression.columns], state)
+    except ValueError:
+        for name in expression.columns:  # a stray cell is the likeliest cause
+            _check_not_numbers(name, columns[name], row_name)
+        raise
     marked = result if isinstance(result, Marked) else None
     metadata = getattr(result, "__formulaic_metadata__", None)
     result = marked.data if marked else getattr(result, "__wrapped__", result)
@@ -155,19 +160,20 @@ def check_meant_as_factor(
 ) -> None:
     """Refuse the usual accidents: numbers read as text, dates, and identifiers."""
     expression, levels = factor.expression, factor.levels
+    label = expression.label
+    if expression.function == "offset" and factor.values.shape[1:] != (1,):
+        raise ValueError(f"{label} must be numeric, with one value a row.")
     if levels is None:
         return
-    label = expression.label
-    if expression.function == "offset":
-        raise ValueError(f"{label} must be numeric. Convert its column to numbers.")
     kind = columns[label].kind if expression.code is None else "category"
     if kind == "other":
         raise ValueError(
             f"Column {label!r} holds dates or durations. Convert it to numbers, such as days, "
             f"or write C({expression.source}) for a factor."
         )
-    if kind == "text":
-        _check_not_numbers(factor, levels, row_name)
+    if expression.function != "C":
+        for name in expression.columns:
+            _check_not_numbers(name, columns[name], row_name)
     limit = limits.MAX_ID_LEVELS_IN_C if expression.function == "C" else limits.MAX_ID_LEVELS
     if len(levels) > max(limit, 0.9 * len(factor.values)):
         wrap = f" If it is meant as a factor, write C({expression.source})."
@@ -179,23 +185,25 @@ def check_meant_as_factor(
         )
 
 
-def _check_not_numbers(factor: Factor, levels: pd.Index, row_name: RowNames) -> None:
+def _check_not_numbers(name: str, column: Column, row_name: RowNames) -> None:
+    if column.kind != "text":
+        return
+    codes, levels = column.as_factor()
     numeric = np.array([_NUMBER.fullmatch(level) is not None for level in levels.tolist()])
     if not numeric.any():
         return
-    cells = numeric[factor.values]
-    start = f"Column {factor.expression.label!r} holds numbers"
-    remedy = f"or write C({factor.expression.source}) if it is a factor."
+    cells = numeric[codes]
+    remedy = "or wrap the column in C() if it is a factor."
     if cells.all():
         # A few whole numbers as text, such as years, are labels.
         if len(levels) > limits.MAX_ID_LEVELS or any(set(x) & set(".,") for x in levels):
             raise ValueError(
-                f"{start} as text, such as {levels[factor.values[0]]!r} in {row_name(0)}. "
-                f"Convert it to numbers, {remedy}"
+                f"Column {name!r} holds numbers as text, such as {levels[codes[0]]!r} in "
+                f"{row_name(0)}. Convert it to numbers, {remedy}"
             )
     elif cells.mean() >= _NEARLY_ALL or numeric.mean() >= 0.9:
         row = np.argmin(cells)
         raise ValueError(
-            f"{start}, but {row_name(row)} is {levels[factor.values[row]]!r}. "
+            f"Column {name!r} holds numbers, but {row_name(row)} is {levels[codes[row]]!r}. "
             f"Correct the cell or leave it empty, {remedy}"
         )

@@ -63,7 +63,9 @@ def split_formula(text: Any) -> tuple[str, str]:
 
 
 def parse_response(text: str, columns: Collection[str]) -> Expression:
-    formula = parse_formula(f"`{text}`" if normal(text) in columns else text, columns)
+    if (name := normal(text)) in columns:
+        return Expression(name, _quote(name), None, (name,))
+    formula = parse_formula(text, columns)
     terms = [term for term in formula.terms if term]
     if len(terms) != 1 or len(terms[0]) != 1:
         raise ValueError(
@@ -180,8 +182,16 @@ def _count_terms(node: Any, text: str) -> int:
     """A bound on the terms that a syntax tree forms, so that a runaway power is never expanded."""
     if not hasattr(node, "operator"):
         return 1
-    counts = [_count_terms(argument, text) for argument in node.args]
+    operands = list(node.args)
+    while node.operator.symbol in "+-" and str(getattr(operands[0], "operator", "")) in ("+", "-"):
+        operands[:1] = operands[0].args  # a long sum is too deep to recurse into
+    counts = [_count_terms(operand, text) for operand in operands]
     symbol, count = node.operator.symbol, sum(counts)
+    if symbol in ("**", "^") and not hasattr(node.args[0], "operator"):
+        raise ValueError(
+            f"In {text!r}, {symbol} crosses a term with itself, which adds nothing. "
+            "For a power, write I(x**2) or poly(x, 2)."
+        )
     if symbol in ("**", "^"):
         order = str(getattr(node.args[1], "token", ""))
         count = max(counts[0], 2) ** min(int(order), 64) if order.isdecimal() else counts[0]

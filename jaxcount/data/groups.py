@@ -64,8 +64,10 @@ def flat_index(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.repeat(starts - starts_of(sizes), sizes) + np.arange(sizes.sum())
 
 
-def dense_codes(codes: np.ndarray) -> np.ndarray:
-    """Renumber each dataset's codes (B, R) as 0, 1, ..., so that all are below R."""
+def dense_codes(codes: np.ndarray, real: np.ndarray | None = None) -> np.ndarray:
+    """Renumber each dataset's codes (B, R) as 0, 1, ..., with none spent on rows not `real`."""
+    if real is not None:
+        codes = np.where(real, codes, np.where(real, codes, 0).max(axis=1, keepdims=True))
     order = np.argsort(codes, axis=1)
     ordered = np.take_along_axis(codes, order, axis=1)
     dense = np.empty(codes.shape, np.intp)

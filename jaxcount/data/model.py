@@ -26,12 +26,15 @@ from jaxcount.observations import PARTS
 
 Arrays = dict[str, np.ndarray]
 
+# The degrees of freedom that each takes from the variance; None if it only centres.
+_STANDARDISERS = {"center(_0)": None, "scale(_0)": 1, "standardize(_0)": 0}
+
 
 class Chunk(NamedTuple):
     """Some datasets, and the training rows that each of them has."""
 
     datasets: np.ndarray
-    index: np.ndarray | None = None  # (B, R); None if they share all the rows
+    rows: np.ndarray | None = None  # (B, R); None if they share all the rows
     real: np.ndarray | None = None  # (B, R), false for padding and gaps; None if there are none
 
 
@@ -41,7 +44,7 @@ class Target(NamedTuple):
     columns: Mapping[str, Column]
     values: Arrays  # of the factors that differ from training, under the state of all its rows
     arrays: Arrays  # of the parts that have no formula
-    index: np.ndarray | None  # (B, R) rows for each dataset; None if all go to every dataset
+    rows: np.ndarray | None  # (B, R) rows for each dataset; None if all go to every dataset
     real: np.ndarray | None = None
     row_name: RowNames | None = None  # to refuse a level that a dataset lacks; None gives NaN
     names: pd.Index | None = None  # of the datasets, for that refusal
@@ -87,10 +90,10 @@ class Model:
         for part in parts:
             design = self.designs[part]
             if design.formula is None:
-                array = target.arrays[part] if target else design.array
-                designs[part] = _take_design(array, chunk.datasets, (target or chunk).index)
+                array = target.arrays[part] if target else np.asarray(design.array)
+                designs[part] = _take_design(array, chunk.datasets, (target or chunk).rows)
                 continue
-            if target is None and chunk.index is None and own.isdisjoint(self.labels([part])):
+            if target is None and chunk.rows is None and own.isdisjoint(self.labels([part])):
                 designs[part] = self._shared_designs[part]
             else:
                 designs[part] = build_design(design, self.factors, values, present)
@@ -114,12 +117,14 @@ class Model:
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """A factor's values, and the levels that each dataset has if any lacks one."""
         label = factor.expression.label
+        if chunk.real is not None and factor.expression.code in _STANDARDISERS:
+            return self._standardised(factor, chunk, chunk.real, target), None
         if chunk.real is not None and not factor.expression.rowwise:
             trained, values = self._own_values(factor, chunk, chunk.real, target)
         else:
-            trained = values = _take(factor.values, chunk.index)
+            trained = values = _take(factor.values, chunk.rows)
             if target:
-                values = _take(target.values.get(label, factor.values), target.index)
+                values = _take(target.values.get(label, factor.values), target.rows)
         if chunk.real is None or factor.levels is None:
             return values, None
         present = np.zeros((len(chunk.real), len(factor.levels) + 1), bool)
@@ -135,7 +140,7 @@ class Model:
             if target.row_name and target.names is not None and unseen.any():
                 dataset, at = np.argwhere(unseen)[0]
                 level = factor.levels[np.broadcast_to(values, unseen.shape)[dataset, at]]
-                row = at if target.index is None else target.index[dataset, at]
+                row = at if target.rows is None else target.rows[dataset, at]
                 raise ValueError(
                     f"{label} has the level {plain(level)!r} in {target.row_name(row)}, unseen in "
                     f"dataset {plain(target.names[chunk.datasets[dataset]])!r}. Predict for that "
@@ -143,6 +148,25 @@ class Model:
                 )
             values = np.where(unseen, -1, values)
         return values, present[:, :-1]
+
+    def _standardised(
+        self, factor: Factor, chunk: Chunk, real: np.ndarray, target: Target | None
+    ) -> np.ndarray:
+        """`_own_values` for the commonest transforms, without a loop over datasets."""
+        (name,) = factor.expression.columns
+        ddof = _STANDARDISERS[str(factor.expression.code)]
+        trained = _take(self.columns[name].values, chunk.rows).astype(np.float64)
+        trained = np.broadcast_to(trained, real.shape)
+        size = real.sum(axis=1, keepdims=True)
+        first = np.take_along_axis(trained, real.argmax(axis=1, keepdims=True), axis=1)
+        moved = (trained - first) * real  # so that a constant column comes out exactly zero
+        mean = moved.sum(axis=1, keepdims=True) / np.maximum(size, 1)
+        values = _take(target.columns[name].values, target.rows) if target else trained
+        values = values - first - mean
+        if ddof is not None:
+            squares = np.square((moved - mean) * real).sum(axis=1, keepdims=True)
+            values /= np.where(squares > 0, np.sqrt(squares / np.maximum(size - ddof, 1)), np.inf)
+        return values[..., None]
 
     def _own_values(
         self, factor: Factor, chunk: Chunk, real: np.ndarray, target: Target | None
@@ -154,14 +178,14 @@ class Model:
         expression = factor.expression
         tail, dtype = factor.values.shape[1:], factor.values.dtype
         trained = values = np.zeros((*real.shape, *tail), dtype)
-        if target is None and chunk.index is None:  # rows with a gap get their design too
+        if target is None and chunk.rows is None:  # rows with a gap get their design too
             target = Target(self.columns, {}, {}, None)
         if target:
             source = next((target.columns[name].values for name in expression.columns), real[0])
-            n_rows = len(source) if target.index is None else target.index.shape[1]
+            n_rows = len(source) if target.rows is None else target.rows.shape[1]
             values = np.zeros((len(real), n_rows, *tail), dtype)
         for i, has in enumerate(real):
-            rows = np.flatnonzero(has) if chunk.index is None else chunk.index[i, has]
+            rows = np.flatnonzero(has) if chunk.rows is None else chunk.rows[i, has]
             columns = {name: self.columns[name].take(rows) for name in expression.columns}
             own = None
             with suppress(ValueError):
@@ -173,10 +197,13 @@ class Model:
             usable = np.isfinite(own.values).all(axis=0)
             trained[i, has] = np.where(usable, values_like(own, factor, RowNames()), 0)
             if target:
-                at = None if target.index is None else target.index[i]
+                at = None if target.rows is None else target.rows[i]
                 columns = {name: target.columns[name].take(at) for name in expression.columns}
                 learnt = factor._replace(state=own.state)
-                values[i] = np.where(usable, apply_factor(learnt, columns, n_rows, RowNames()), 0)
+                row_name = (target.row_name or RowNames())._replace(positions=at)
+                values[i] = np.where(usable, apply_factor(learnt, columns, n_rows, row_name), 0)
+                if target.row_name:
+                    check_finite(expression, values[i], columns, row_name)
         return trained, values
 
 

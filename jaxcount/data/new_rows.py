@@ -31,10 +31,7 @@ def read(
 ) -> NewRows:
     model = problem.model
     table, matrices = _split(problem, new_data.obs if is_anndata(new_data) else new_data, parts)
-    n_rows = table.n_rows
-    if n_rows is None:
-        shape = read_matrix(next(iter(matrices.values()), new_data), "new_data").values.shape
-        n_rows = shape[len(shape) == 3] if shape else 0
+    n_rows = table.n_rows or _count_rows(next(iter(matrices.values()), new_data))
     if not n_rows:
         raise ValueError("new_data has no rows. Give a frame with one row for each prediction.")
     routed = bool(problem.by) and any(name in table for name in problem.by)
@@ -71,6 +68,13 @@ def read(
         runs = np.append(order, 0), groups.starts_of(sizes), sizes  # padding needs a row to copy
     target = Target(columns, values, arrays, None, None, row_name, problem.names)
     return NewRows(n_rows, parts, target, cells, runs)
+
+
+def _count_rows(given: Any) -> int:
+    if is_frame(given):
+        return Table(given, "new data").n_rows or 0
+    shape = read_matrix(given, "new_data").values.shape
+    return shape[len(shape) == 3] if shape else 0
 
 
 def _split(
@@ -138,11 +142,11 @@ def observations(problem: "Problem", new: NewRows, chunk: Chunk) -> tuple[Observ
     else:
         order, starts, sizes = new.runs
         index, real = groups.padded_index(starts[chunk.datasets], sizes[chunk.datasets])
-        target = target._replace(index=order[index], real=real)
+        target = target._replace(rows=order[index], real=real)
         rows = np.where(real, order[index], -1)
         weights = None if real.all() else real.astype(np.float64)
     designs, offsets = problem.model.build(chunk, new.parts, target)
-    values = {role: cells.take(chunk.datasets, target.index) for role, cells in new.cells.items()}
+    values = {role: cells.take(chunk.datasets, target.rows) for role, cells in new.cells.items()}
     offsets = add_offset(offsets, values.get("offset"))
     counts = np.zeros((len(chunk.datasets), rows.shape[1]))
     return Observations(counts, designs, offsets, values.get("exposure"), weights), rows

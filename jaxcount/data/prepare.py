@@ -214,15 +214,15 @@ def _read_part(keyword: str, given: Any, arguments: Arguments, taken: set[str]) 
     if not isinstance(given, str):
         return arguments.design(given, f"{keyword}=")
     left, right = split_formula(given)
-    if left and normal(left).strip("`") not in taken:
-        raise ValueError(f"{keyword}= takes a right-hand side such as '~ {right}', not {given!r}.")
+    if left and (keyword == "design" or normal(left).strip("`") not in taken):
+        raise ValueError(f"Cannot read {given!r} as a right-hand side. Write '~ {right}'.")
     return parse_formula(right, arguments.table.names, taken)
 
 
 def _missing_in_designs(
     parts: Mapping[str, Formula | Design], values: dict[str, Any], arguments: Arguments
 ) -> dict[str, np.ndarray]:
-    """The incomplete rows of shared design arrays. Those of one dataset's become gaps in `values`."""
+    """The incomplete rows of shared designs. Those of one dataset's become gaps in `values`."""
     missing = {}
     for part, design in parts.items():
         if isinstance(design, Design) and design.array is not None:

@@ -90,8 +90,7 @@ class Problem:
             if cells.gaps and (missing := np.isnan(values[role])).any():
                 real = np.ones(values["counts"].shape, bool) if real is None else real
                 real &= ~missing
-                blank = np.nanmin(values[role], initial=np.inf) if role == "cluster" else 0
-                values[role] = np.where(missing, 1 if role == "exposure" else blank, values[role])
+                values[role] = np.where(missing, float(role == "exposure"), values[role])
         return Chunk(datasets, index, real), values
 
     def _observations(
@@ -106,11 +105,10 @@ class Problem:
                 if self.model.designs[part].formula is None and len(design) > 1:
                     designs[part] = np.where(chunk.real[..., None], design, 0.0)
         cluster = values.get("cluster")
-        if cluster is not None:
-            recode = self.grouped or not self.cells["cluster"].shared or self.cells["cluster"].gaps
-            cluster = (
-                groups.dense_codes(np.nan_to_num(cluster)) if recode else cluster.astype(np.intp)
-            )
+        if cluster is not None and chunk.real is None and self.cells["cluster"].shared:
+            cluster = cluster.astype(np.intp)
+        elif cluster is not None:
+            cluster = groups.dense_codes(cluster, chunk.real)
         return Observations(
             values["counts"],
             designs,
@@ -195,7 +193,7 @@ class Problem:
         return self._observations(chunk, values, target)
 
     def with_formulas(self, count: str | None = None, **others: str | None) -> "Problem":
-        """The same rows under other formulas (`count`, `zero`, `dispersion`) on the same columns."""
+        """The same rows under other formulas for some parts, on the same columns."""
         parts: dict[str, Formula | Design] = {}
         for part, text in {"count": count, **others}.items():
             if part not in PARTS:

@@ -84,7 +84,7 @@ def is_frame(value: Any) -> bool:
 
 
 def _other_frame(data: Any, what: str) -> Any:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):

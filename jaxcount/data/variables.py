@@ -66,7 +66,7 @@ def change_variable(problem: "Problem", chunk: Chunk, name: str, value: Any, shi
         raise ValueError("Give one value or shift for all datasets, or one for each.")
 
     # Lay the chunk's rows end to end, so that the work is in proportion to the chunk.
-    index = chunk.index
+    index = chunk.rows
     if index is None and each:
         index = np.tile(np.arange(problem.n_held), (len(chunk.datasets), 1))
     rows = None if index is None else index.ravel()
