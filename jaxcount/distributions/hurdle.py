@@ -6,21 +6,18 @@ from jax.typing import ArrayLike
 
 from jaxcount.distributions.base import Distribution
 from jaxcount.distributions.truncated import ZeroTruncated
-from jaxcount.special.elementary import as_float, softplus
+from jaxcount.distributions.zero_inflated import ZeroInflated
+from jaxcount.special.elementary import softplus
 
 
-class Hurdle(Distribution):
-    """Zero with log-odds `logit`, and otherwise a positive draw from `base`."""
+class Hurdle(ZeroInflated):
+    """Zero with probability `pi`, and otherwise a positive draw from `base`."""
 
-    positive: Distribution
-    logit: Array
-
-    def __init__(self, base: Distribution, *, logit: ArrayLike) -> None:
-        self.positive, self.logit = ZeroTruncated(base), as_float(logit)
+    def __init__(
+        self, base: Distribution, pi: ArrayLike | None = None, *, logit: ArrayLike | None = None
+    ) -> None:
+        super().__init__(ZeroTruncated(base), pi, logit=logit)
 
     def log_kernel(self, n: Array) -> Array:
-        drawn = jnp.where(n > 0, self.positive.log_kernel(jnp.maximum(n, 1.0)), 0.0)
+        drawn = jnp.where(n > 0, self.base.log_kernel(jnp.maximum(n, 1.0)), 0.0)
         return drawn - softplus(jnp.where(n > 0, self.logit, -self.logit))
-
-    def log_base(self, n: Array) -> Array:
-        return self.positive.log_base(n)

@@ -9,6 +9,7 @@ from jax import Array
 from jaxcount.special.elementary import log1p, polynomial, reciprocal
 
 _SERIES_BELOW = 0.25
+_EXPONENTIAL = [1 / math.factorial(k) for k in range(1, 13)]
 # Bernoulli numbers B(2k) / (2k)!
 _BERNOULLI = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000)
 
@@ -16,27 +17,34 @@ _BERNOULLI = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 13
 @jax.custom_jvp
 def exprel(z: Array) -> Array:
     """(exp(z) - 1) / z."""
-    return jnp.where(z == 0, 1.0, jnp.expm1(z) / z)
+    small = jnp.abs(z) < _SERIES_BELOW
+    series = polynomial(_EXPONENTIAL, z)
+    return jnp.where(small, series, jnp.exp(z) - 1) / jnp.where(small, 1.0, z)
 
 
-def _log_exprel_slope(z: Array) -> Array:
+def _bernoulli_tail(z: Array) -> Array:
+    """(1 / exprel(z) - 1 + z / 2) / z^2."""
+    small = jnp.abs(z) < _SERIES_BELOW
+    square = z * z
+    series = polynomial(_BERNOULLI, jnp.where(small, square, 0.0))
+    direct = reciprocal(exprel(z)) - 1 + z / 2
+    return jnp.where(small, series, direct) / jnp.where(small, 1.0, square)
+
+
+@jax.custom_jvp
+def log_exprel_slope(z: Array) -> Array:
     """The derivative of log exprel(z), which rises from 0 through 1/2 to 1."""
-    small = jnp.abs(z) < _SERIES_BELOW
-    near = jnp.where(small, z, 0.0)
-    series = 0.5 + near * polynomial(_BERNOULLI, near * near)
-    direct = 1 + (reciprocal(exprel(z)) - 1) * reciprocal(jnp.where(small, 1.0, z))
-    return jnp.where(small, series, direct)
+    return 0.5 + z * _bernoulli_tail(z)
 
 
-exprel.defjvps(lambda dz, value, z: dz * (value * _log_exprel_slope(z)))
+def log_exprel_curvature(z: Array) -> Array:
+    """The second derivative of log exprel(z)."""
+    tail = _bernoulli_tail(z)
+    return 0.25 - tail * (2 + z * z * tail)
 
 
-def exprel2(z: Array) -> Array:
-    """(exp(z) - 1 - z) / z^2."""
-    small = jnp.abs(z) < _SERIES_BELOW
-    series = polynomial([1 / math.factorial(k) for k in range(2, 15)], jnp.where(small, z, 0.0))
-    far = jnp.where(small, 1.0, z)
-    return jnp.where(small, series, (exprel(far) - 1) / far)
+exprel.defjvps(lambda dz, value, z: dz * (value * log_exprel_slope(z)))
+log_exprel_slope.defjvps(lambda dz, _, z: dz * log_exprel_curvature(z))
 
 
 def log1prel(z: Array) -> Array:
