@@ -112,7 +112,7 @@ def _advance(objective: Objective, state: _State) -> _State:
     concave, convex = curvature > resolution, curvature < -100 * resolution
     negligible = (gain < tolerance.gain) & ~convex
     moving = xp.abs(newton) > _STILL_MOVING
-    fading = best.flat | (curvature < 0.7 * best.curvature)
+    fading = best.flat | (started & (curvature < 0.7 * best.curvature))
     flat = negligible & (~concave | (moving & fading))
     settled = concave & ~moving & ((xp.abs(newton) < tolerance.step) | (gain < tolerance.step**2))
     converged = accepted & (flat | settled).all(axis=0)

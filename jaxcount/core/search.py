@@ -42,12 +42,12 @@ def search(
             if family.mixture:
                 proposals.append(_from_positives(family, some, own[2]))
             if tilting:
-                proposals += tilts(some, own, best.coefficients)
+                proposals += tilts(family, some, own[1])
             return [xp.where(doubt, proposal, xp.nan) for proposal in proposals]
 
         proposals = if_any(doubt, others, [])
         if tilting:  # zeros at both ends of a covariate give two maxima, however sharp each is
-            proposals.append(reversed_tilt(some, own, best.coefficients))
+            proposals.append(reversed_tilt(some, own[0], best.coefficients))
         return put(first, datasets, _best(objective, some.terrain, best, proposals))
 
     return if_any(in_doubt | tilting, best_of_all, first) if len(starts) > 1 else first
