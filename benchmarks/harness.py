@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import scipy.io
 
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "reference" / "real"
 
@@ -30,6 +32,12 @@ def timed(call: Callable[[], Any], repeats: int = 5) -> Timing:
         result = call()
         seconds.append(time.perf_counter() - start)
     return Timing(seconds[0], statistics.median(seconds[1:] or seconds), result)
+
+
+def read_pbmc() -> tuple[Any, pd.DataFrame]:
+    """10x Genomics' PBMC 4k: sparse counts, cells x genes, and a table of the cells."""
+    counts = scipy.io.mmread(REAL_DATA / "pbmc4k_counts.mtx.gz").tocsc()
+    return counts, pd.read_csv(REAL_DATA / "pbmc4k_samples.csv")
 
 
 def peak_megabytes() -> float:

@@ -1,7 +1,7 @@
 """Say which coefficients a summit leaves infinite or undetermined, and what kind of end it is."""
 
 from jaxcount.core.backend import if_any, namespace
-from jaxcount.core.design import linear
+from jaxcount.core.design import linear, total
 from jaxcount.core.factor import apply, combine, diagonal, factor, product, solve
 from jaxcount.core.likelihood import part_slices
 from jaxcount.core.newton import Summit, Terrain, Tolerances
@@ -89,8 +89,4 @@ def lacks_information(
     observations: Observations, weights: Array, size: Array, columns: Array
 ) -> Array:
     """(B,): every count is zero, or there are fewer observations than columns."""
-    xp = namespace(weights)
-    used = weights > 0
-    return ~((observations.counts > 0) & used).any(axis=1) | (
-        xp.maximum(size, used.sum(axis=1)) < columns
-    )
+    return (total(observations.counts * weights) == 0) | (size + 1e-3 < columns)

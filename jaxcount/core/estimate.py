@@ -86,7 +86,8 @@ def _report(setting: Setting, start: Array, summit: Summit) -> Estimates:
     root = product(diagnosis.covariance_root(summit, terrain, flat), basis)
     drifted = combine(basis, diagnosis.drift(summit, start, terrain, flat)) * user_scale
     limit = diagnosis.limits(diagnosis.is_unidentified(root, flat[:, None]), drifted)
-    empty = diagnosis.lacks_information(observations, weights, nobs, (user_scale > 0).sum(axis=0))
+    columns = (user_scale > 0).sum(axis=0)
+    empty = diagnosis.lacks_information(observations, weights, nobs / terrain.unit, columns)
     status = diagnosis.classify(observations, weights, summit, terrain, flat)
     trusted = summit.converged & ~empty
     return Estimates(

@@ -30,7 +30,8 @@ def search(
     )
     if not family.mixture:
         vague = vague[part_slices(setting.observations)["count"].stop :]
-    in_doubt = ~first.converged | vague.any(axis=0)
+    has_others = xp.isfinite(xp.stack(starts)[1:, -1]).any(axis=0)
+    in_doubt = (~first.converged | vague.any(axis=0)) & has_others
 
     def best_of_all() -> Summit:
         datasets = members_of(in_doubt | tilting)

@@ -9,9 +9,9 @@ from jaxcount.core.backend import namespace, take
 from jaxcount.core.conditioning import Conditioned, condition
 from jaxcount.core.design import pick, total
 from jaxcount.core.factor import block_diagonal
-from jaxcount.core.likelihood import for_family, has_equal_rows, part_slices
+from jaxcount.core.likelihood import for_family, part_slices
 from jaxcount.core.newton import Terrain
-from jaxcount.core.tally import tally
+from jaxcount.core.tally import collapse
 from jaxcount.families import Family
 from jaxcount.observations import Array, Observations
 
@@ -45,9 +45,10 @@ def set_up(family: Family, observations: Observations, ridge: Array | None = Non
     if weights is not None:
         average = total(weights) / xp.maximum((weights > 0).sum(axis=1), 1).astype(counts.dtype)
         unit = unit * xp.where(average > 0, xp.minimum(average, 1), 1)
-    if xp is np and observations.censored is None and has_equal_rows(observations, family.parts):
-        counts, weights = tally(counts, weights)
-    observations = observations._replace(counts=counts, weights=weights, cluster=None)
+    observations = observations._replace(cluster=None)
+    if xp is np:
+        observations = collapse(observations)
+        counts, weights = observations.counts, observations.weights
     if weights is None:
         weights = xp.ones((1, counts.shape[1]), counts.dtype)
 

@@ -18,6 +18,7 @@ class Moments(NamedTuple):
     mean: Array
     zeros: Array  # the share of zeros, kept off 0 and 1
     has_zeros: Array
+    sparse: Array  # many counts, all of them small
     excess: Array  # (Var - mean) / mean^2, the moment estimate of the NB's alpha
 
 
@@ -53,7 +54,10 @@ class Family:
     costly: bool = False  # a probability takes a quadrature or a series
 
     def log_kernel(self, counts: Array, *predictors: Array) -> Array:
-        return self.distribution(*predictors).log_kernel(counts)
+        """The log-probability, less `log_base` if the family keeps that apart."""
+        distribution = self.distribution(*predictors)
+        kernel = distribution.log_kernel(counts)
+        return kernel if self.log_base else kernel + distribution.log_base(counts)
 
     def log_at_least(self, counts: Array, *predictors: Array) -> Array:
         return self.distribution(*predictors).log_at_least(counts)

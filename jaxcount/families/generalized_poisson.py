@@ -2,6 +2,7 @@
 
 from jaxcount.distributions import GenPoisson
 from jaxcount.families.base import MEAN, Family, Moments, Parameter, Start
+from jaxcount.special.saddlepoint import poisson_peak
 
 
 def variance_ratio_starts(moments: Moments) -> list[Start]:
@@ -19,5 +20,6 @@ GENPOISSON = Family(
     distribution=lambda count, dispersion: GenPoisson(log_mu=count, log_phi=dispersion),
     starts=variance_ratio_starts,
     parameters=(MEAN, Parameter("phi", {"dispersion": 1})),
+    log_base=lambda counts, _: poisson_peak(counts),
     contains=("poisson",),
 )
