@@ -1,7 +1,9 @@
 """Count distributions as pytrees. Their parameters broadcast."""
 
 from jaxcount.distributions.base import Distribution, static
+from jaxcount.distributions.birth_process import BirthProcess
 from jaxcount.distributions.com_poisson import COMPoisson
+from jaxcount.distributions.faddy import Faddy
 from jaxcount.distributions.generalized_poisson import GenPoisson
 from jaxcount.distributions.gnb import GNB
 from jaxcount.distributions.hurdle import Hurdle
@@ -16,8 +18,10 @@ __all__ = [
     "NB2",
     "ZINB",
     "ZIP",
+    "BirthProcess",
     "COMPoisson",
     "Distribution",
+    "Faddy",
     "GenPoisson",
     "Hurdle",
     "Poisson",

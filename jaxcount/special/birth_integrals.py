@@ -283,7 +283,8 @@ def log_delayed_tails(birth: LinearBirth, log_wait_rate: Array) -> Pair:
     tilt, a = pull - jnp.exp(birth.log_rate), jnp.exp(birth.log_a)
     window = _window(birth.m, tilt, a, *_side(after, a.dtype))
     # 1 - S falls to 0 in a layer before time 1, which gets a panel of its own.
-    layer = jnp.clip(1 - window.mode - 36 / lax.stop_gradient(wait_rate), window.left, window.right)
+    inside = 0.9 * window.left + 0.1 * window.right  # no node may fall on time 0
+    layer = jnp.clip(1 - window.mode - 36 / lax.stop_gradient(wait_rate), inside, window.right)
     nodes = _panel_nodes(jnp.sort(jnp.stack([*_panel_edges(window, a), layer]), axis=0))
     total = _waiting_integral(((birth.m, window.mode, waits), nodes), tilt, a, wait_rate)
     first, second = _log_jump_density(birth, window.mode) - pull * (1 - window.mode) + log(total)
