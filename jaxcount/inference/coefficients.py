@@ -25,10 +25,20 @@ _TRANSFORMS = {
 }
 
 
-def wald(estimate: np.ndarray, std_error: np.ndarray, level: float) -> dict[str, np.ndarray]:
-    """The columns that every table of estimates shares."""
+def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, and {level} does not.")
+
+
+def critical_value(model: Model, level: float) -> np.ndarray:
+    """(N, 1): how many standard errors an interval reaches to either side."""
+    check_level(level)
+    return np.full((len(model), 1), special.ndtri(0.5 + level / 2))
+
+
+def wald(estimate: np.ndarray, std_error: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    """The columns that every table of estimates shares."""
+    check_level(level)
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate / std_error
     margin = special.ndtri(0.5 + level / 2) * std_error
@@ -43,8 +53,7 @@ def wald(estimate: np.ndarray, std_error: np.ndarray, level: float) -> dict[str,
 
 
 def coefficient_table(model: Model, level: float = 0.95) -> pd.DataFrame:
-    keys = {"part": [part for part, _ in model.labels], "term": [term for _, term in model.labels]}
-    return model.frame(keys, wald(model.estimate, model.std_error, level))
+    return model.frame(model.keys, wald(model.estimate, model.std_error, level))
 
 
 def combination(model: Model, multiples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxcount.core.estimate import Estimates
-from jaxcount.core.status import STATUS_NAMES
+from jaxcount.core.status import STATUS_NAMES, Status
 from jaxcount.data import Problem
 from jaxcount.families import Family
 
@@ -33,6 +34,11 @@ class Model:
         """(part, term) for each coefficient."""
         return [(part, term) for part in self.family.parts for term in self.problem.terms[part]]
 
+    @property
+    def keys(self) -> dict[str, list[str]]:
+        """The columns that name each coefficient in a table."""
+        return {"part": [x[0] for x in self.labels], "term": [x[1] for x in self.labels]}
+
     @cached_property
     def estimate(self) -> np.ndarray:
         """The coefficients as they are reported: infinite under separation, NaN if aliased."""
@@ -48,6 +54,11 @@ class Model:
     def status(self) -> np.ndarray:
         return np.array(STATUS_NAMES, object)[self.estimates.status]
 
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """Whether each fit reached a maximum, perhaps at a limit, that says something."""
+        return self.estimates.status < Status.NO_INFORMATION
+
     @property
     def loglik(self) -> np.ndarray:
         """NaN for a quasi-likelihood, which has none."""
@@ -58,6 +69,13 @@ class Model:
         return (~self.estimates.aliased).sum(axis=1)
 
     @property
+    def df_residual(self) -> np.ndarray:
+        """Observations less coefficients, those of the dispersion aside; NaN if none are left."""
+        counted = np.array(self.keys["part"]) != "dispersion"
+        df = self.estimates.nobs - (~self.estimates.aliased[:, counted]).sum(axis=1)
+        return np.where(df > 0, df, np.nan)
+
+    @property
     def aic(self) -> np.ndarray:
         return 2 * self.n_params - 2 * self.loglik
 
@@ -65,6 +83,28 @@ class Model:
     def bic(self) -> np.ndarray:
         nobs = self.estimates.nobs
         return self.n_params * np.log(np.where(nobs > 0, nobs, np.nan)) - 2 * self.loglik
+
+    def require_maximum(self, what: str) -> None:
+        if self.regularisation:
+            raise ValueError(
+                f"{what} needs a plain maximum-likelihood fit, and is not valid under a penalty "
+                "or bounds. Refit without them."
+            )
+
+    def require_distribution(self, what: str) -> None:
+        if self.family.quasi:
+            raise ValueError(
+                f"{what} needs a distribution, and {self.family.name} has only a mean and a "
+                "variance. Fit family='nb1', which has the same two."
+            )
+
+    def require_uncensored(self, what: str) -> None:
+        censored = self.problem.cells.get("censored")
+        if censored is not None and (censored.values > 0).sum():
+            raise ValueError(
+                f"{what} is not defined when counts are censored. Use a family with a likelihood, "
+                "with its observed covariance and likelihood-ratio tests."
+            )
 
     def select(self, datasets: np.ndarray, *, many: bool | None = None) -> "Model":
         """The fits of some datasets, by position."""
@@ -87,3 +127,8 @@ class Model:
             | {name: np.tile(np.array(key, object), len(self)) for name, key in keys.items()}
             | {name: np.ravel(column) for name, column in columns.items()}
         )
+
+
+def check_whole(name: str, value: Any, least: int, most: int) -> None:
+    if not (isinstance(value, Real) and least <= float(value) <= most and value % 1 == 0):
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")

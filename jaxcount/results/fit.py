@@ -1,52 +1,16 @@
 """One fit, and a batch of them."""
 
-import os
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxcount.inference.coefficients import coefficient_table, parameter_table
-from jaxcount.inference.model import Model
 from jaxcount.results.messages import explain
+from jaxcount.results.methods import Results
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class _Results:
-    """What a fit and a batch both offer. A batch's frames have a `dataset` column in front."""
-
-    model: Model
-
-    @property
-    def family(self) -> str:
-        return self.model.family.name
-
-    def table(self, level: float = 0.95) -> pd.DataFrame:
-        """The coefficients, with standard errors, Wald tests and intervals."""
-        return coefficient_table(self.model, level)
-
-    def parameters(self, level: float = 0.95) -> pd.DataFrame:
-        """The parameters on their natural scales, with standard errors and intervals."""
-        return parameter_table(self.model, level)
-
-    def stats(self) -> pd.DataFrame:
-        """A row for each dataset: its status and how well the model fits it."""
-        model = self.model
-        columns = {name: getattr(model, name) for name in ("status", "loglik", "aic", "bic")}
-        return model.frame(
-            {}, {**columns, "nobs": model.estimates.nobs, "n_params": model.n_params}
-        )
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that `jaxcount.load` reads back."""
-        from jaxcount.storage import write_model
-
-        write_model(self.model, path)
-
-
-class Fit(_Results):
+class Fit(Results):
     """A model fitted to one dataset."""
 
     @property
@@ -81,7 +45,7 @@ class Fit(_Results):
         return int(self.model.n_params[0])
 
 
-class Fits(_Results):
+class Fits(Results):
     """One model fitted to each of many datasets. `fits[name]` is a full `Fit`."""
 
     def __len__(self) -> int:
