@@ -1,7 +1,7 @@
 """Estimates with Wald tests and intervals, on the predictors' scale and on the natural one."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -52,8 +52,14 @@ def wald(estimate: np.ndarray, std_error: np.ndarray, level: float) -> dict[str,
     }
 
 
+def estimate_table(
+    model: Model, keys: Mapping[str, Any], estimate: np.ndarray, std_error: np.ndarray, level: float
+) -> pd.DataFrame:
+    return model.frame(keys, wald(estimate, std_error, level))
+
+
 def coefficient_table(model: Model, level: float = 0.95) -> pd.DataFrame:
-    return model.frame(model.keys, wald(model.estimate, model.std_error, level))
+    return estimate_table(model, model.keys, model.estimate, model.std_error, level)
 
 
 def combination(model: Model, multiples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from jaxcount.batch.runner import fit_batch
 from jaxcount.inference.expected import row_information, whitened_information
-from jaxcount.inference.fitted import Fitted, by_dataset
+from jaxcount.inference.fitted import Fitted, by_dataset, totals_by
 from jaxcount.inference.model import Model
 from jaxcount.inference.residuals import deviance, pearson_chi2
 
@@ -90,19 +90,11 @@ def _hc0(rows: Fitted) -> np.ndarray:
     return _reshaped(rows, scores.mT @ scores, 0.5)
 
 
-def cluster_totals(rows: Fitted, values: np.ndarray) -> np.ndarray:
-    """(B, G) sums of (B, R) values within each cluster."""
-    codes = rows.observations.cluster
-    assert codes is not None
-    size = int(codes.max()) + 1
-    places = codes + size * np.arange(len(values))[:, None]
-    return np.bincount(places.ravel(), values.ravel(), size * len(values)).reshape(-1, size)
-
-
 def _cluster(rows: Fitted) -> np.ndarray:
+    codes = np.asarray(rows.observations.cluster)
     scores = rows.spread([rows.weighted(slope) for slope in rows.scores()[1:]])
-    sums = np.stack([cluster_totals(rows, each) for each in np.moveaxis(scores, 2, 0)], axis=1)
-    clusters = (cluster_totals(rows, rows.weights) > 0).sum(axis=1)
+    sums = np.stack([totals_by(codes, each) for each in np.moveaxis(scores, 2, 0)], axis=1)
+    clusters = (totals_by(codes, rows.weights) > 0).sum(axis=1)
     correction = np.where(clusters > 1, clusters / (clusters - 1), np.nan)
     return _reshaped(rows, sums @ sums.mT * correction[:, None, None], 0.5)
 

@@ -11,7 +11,7 @@ from jaxcount.core.rows import pairs
 from jaxcount.data import Variable
 from jaxcount.data.table import suggest
 from jaxcount.inference import kernels
-from jaxcount.inference.coefficients import critical_value, wald
+from jaxcount.inference.coefficients import critical_value, estimate_table
 from jaxcount.inference.fitted import Fitted, by_dataset, determined, fitted, std_error_of
 from jaxcount.inference.model import Model, check_whole
 
@@ -71,7 +71,7 @@ def marginal_effects(
         return _with_errors(model, rows.datasets, effects)
 
     named = dict(zip(("variable", "term"), zip(*keys, strict=True), strict=True))
-    return model.frame(named, wald(*by_dataset(model, work), level))
+    return estimate_table(model, named, *by_dataset(model, work), level)
 
 
 def _variable(model: Model, name: str) -> Variable:

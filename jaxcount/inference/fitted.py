@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from jaxcount.batch.runner import gather, run_chunks
 from jaxcount.core.conditioning import condition
@@ -87,6 +88,13 @@ def weights_of(observations: Observations) -> np.ndarray:
     return np.ones((1, observations.counts.shape[1])) if weights is None else weights
 
 
+def totals_by(codes: np.ndarray, values: np.ndarray, size: int | None = None) -> np.ndarray:
+    """(B, size) sums of (B, R) values over the rows that share each code."""
+    size = size or int(codes.max()) + 1
+    places = codes + size * np.arange(len(values))[:, None]
+    return np.bincount(places.ravel(), values.ravel(), size * len(values)).reshape(-1, size)
+
+
 def std_error_of(spread: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """(B, K) from a (B, K, P) spread; NaN where the data do not tie the quantity down."""
     spread, flat = np.moveaxis(spread, 2, 0), flat.T[..., None]
@@ -142,15 +150,19 @@ def determined(rows: Fitted) -> Fitted:
     return rows._replace(predictors=[np.where(moved, np.nan, at) for at in rows.predictors])
 
 
+def null_vectors(observations: Observations, part: str) -> tuple[np.ndarray, np.ndarray]:
+    """(B, p, p), whose column j changes no predictor if j is aliased; and the columns' sizes."""
+    conditioned = condition(observations.designs[part], weights_of(observations))[1]
+    return product(conditioned.gram.directions, conditioned.basis).T, conditioned.user_scale.T
+
+
 def _outside_span(own: Observations, asked: Observations, aliased: np.ndarray) -> np.ndarray:
     """(B, R): the asked rows whose predictors would change with an aliased coefficient."""
     outside = np.zeros((len(aliased), 1), bool)
     for part, place in part_slices(own).items():
         if aliased[:, place].any():
-            conditioned = condition(own.designs[part], weights_of(own))[1]
-            null = product(conditioned.gram.directions, conditioned.basis).T  # (B, column, vector)
-            design = asked.designs[part]
-            size = np.maximum(np.abs(design), conditioned.user_scale.T[:, None]) @ np.abs(null)
+            (null, scale), design = null_vectors(own, part), asked.designs[part]
+            size = np.maximum(np.abs(design), scale[:, None]) @ np.abs(null)
             leaves = np.abs(design @ null) > _OUTSIDE_SPAN * size
             outside = outside | (leaves & aliased[:, None, place]).any(axis=2)
     return outside
@@ -210,3 +222,11 @@ def by_row(
             whole[:, places[places >= 0]] = values[:, places >= 0]
     assert whole is not None
     return whole
+
+
+def row_table(model: Model, names: Sequence[str], values: np.ndarray) -> pd.DataFrame:
+    """The result of `by_row` as a frame, with `dataset` and `row` where datasets share the rows."""
+    if values.ndim == 2:
+        return pd.DataFrame(dict(zip(names, values, strict=True)))
+    columns = dict(zip(names, values.mT, strict=True))
+    return model.frame({"row": range(values.shape[1])}, columns).astype({"row": int})

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import special
 
 from jaxcount.inference import kernels
-from jaxcount.inference.fitted import Fitted, by_dataset
+from jaxcount.inference.fitted import Fitted, by_dataset, totals_by
 from jaxcount.inference.model import Model, check_whole
 
 _USUAL_TOP, _HIGHEST_TOP = 100, 10_000
@@ -30,7 +30,7 @@ def _tally(rows: Fitted, tops: np.ndarray, counts: np.ndarray) -> tuple[np.ndarr
     """A count that is censored below the last row is shared out as the model would have it."""
     shared = rows.censored & (rows.counts < tops[:, None]) & (rows.weights > 0)
     cells = np.minimum(rows.counts, tops[:, None]).astype(int)
-    observed = _histogram(cells, rows.weights * ~shared, len(counts))
+    observed = totals_by(cells, rows.weights * ~shared, len(counts))
     expected, size = np.zeros(observed.shape), rows.total(1)
     log_tail = rows.evaluate(kernels.log_at_least, rows.counts * shared) if shared.any() else None
     for count in range(tops.max()):
@@ -45,11 +45,6 @@ def _tally(rows: Fitted, tops: np.ndarray, counts: np.ndarray) -> tuple[np.ndarr
         table[counts >= tops[:, None]] = 0
         table[np.arange(len(tops)), tops] = np.maximum(size - table.sum(axis=1), 0)
     return observed, expected
-
-
-def _histogram(cells: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    places = cells + size * np.arange(len(cells))[:, None]
-    return np.bincount(places.ravel(), weights.ravel(), size * len(cells)).reshape(-1, size)
 
 
 def goodness_of_fit(model: Model, min_expected: float = 5.0) -> pd.DataFrame:

@@ -31,7 +31,7 @@ def warn_if_robust(model: Model, what: str) -> None:
     if model.cov in ("hc0", "cluster"):
         warnings.warn(
             f"{what} takes the model as right and the rows as independent, so it makes no use of "
-            f"cov={model.cov!r}. Wald tests and the bootstrap do.",
+            f"cov={model.cov!r}. Wald tests and resampling do.",
             stacklevel=4,
         )
 

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxcount.families import Family
 from jaxcount.inference import kernels
 from jaxcount.inference.coefficients import check_level, critical_value
-from jaxcount.inference.fitted import Fitted, by_row, std_error_of
+from jaxcount.inference.fitted import Fitted, by_row, row_table, std_error_of
 from jaxcount.inference.model import Model, check_whole
 
 KINDS = ("mean", "rate", "variance", "zero", "probability", "quantile")
@@ -61,11 +61,7 @@ def interval_table(
 
     depth = len(model.labels) + (len(_ERRORS) if interval == "prediction" else 0)
     values = by_row(model, work, new_data, depth, **given)
-    columns = dict(zip(("estimate", "std_error", "conf_low", "conf_high"), values, strict=True))
-    if values.ndim == 2:
-        return pd.DataFrame(columns)
-    keys = {"row": range(values.shape[1])}
-    return model.frame(keys, {name: x.T for name, x in columns.items()}).astype({"row": int})
+    return row_table(model, ("estimate", "std_error", "conf_low", "conf_high"), values)
 
 
 def simulate(

@@ -1,7 +1,7 @@
 """What a fit and a batch both offer."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,14 +9,20 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.inference import (
+    bootstrap,
     coefficients,
     covariance,
     effects,
     frequencies,
+    hypotheses,
+    influence,
     likelihood_ratio,
     prediction,
+    profile,
     residuals,
+    specification,
 )
+from jaxcount.inference.hypotheses import Name
 from jaxcount.inference.model import Model
 from jaxcount.results import summary
 
@@ -69,6 +75,38 @@ class Results:
         """The same estimates with the "observed", "expected", "hc0" or "cluster" covariance."""
         return type(self)(covariance.with_covariance(self.model, cov, scale))
 
+    def ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """exp(coefficient): rate ratios in the count part and odds ratios in the zero part."""
+        return hypotheses.ratio_table(self.model, level)
+
+    def contrast(
+        self, multiples: Any, exponentiate: bool = False, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Linear combinations: {term: multiple}, {label: {term: multiple}}, or a matrix.
+
+        A term is a name in `table()`, or (part, name) where several parts have it.
+        """
+        return hypotheses.contrast_table(self.model, multiples, exponentiate, level)
+
+    def delta(self, function: Callable[[Any], Any], level: float = 0.95) -> pd.DataFrame:
+        """The delta method for a JAX function, such as `lambda b: b["count"]["x"] ** 2`.
+
+        It may return a number, an array, or a dict of them.
+        """
+        return hypotheses.delta_table(self.model, function, level)
+
+    def profile_intervals(
+        self, terms: Name | Sequence[Name] | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Likelihood-ratio intervals, with every other coefficient refitted."""
+        return profile.profile_table(self.model, terms, level)
+
+    def bootstrap(
+        self, n: int = 999, seed: int = 0, *, level: float = 0.95, parametric: bool = False
+    ) -> pd.DataFrame:
+        """Percentile intervals from `n` refits to resampled rows or clusters, or to simulations."""
+        return bootstrap.interval_table(self.model, n, seed, level, parametric)
+
     def marginal_effects(
         self, variables: str | Sequence[str] | None = None, level: float = 0.95
     ) -> pd.DataFrame:
@@ -81,9 +119,29 @@ class Results:
 
     # Tests
 
+    def wald_test(self, terms: Any) -> pd.DataFrame:
+        """The joint test that some terms, or some contrasts as `contrast` takes them, are 0."""
+        return hypotheses.wald_test(self.model, terms)
+
     def lr_test(self, other: "Results") -> pd.DataFrame:
         """The likelihood-ratio test of two nested fits, in either order."""
         return likelihood_ratio.lr_test(self.model, model_of(other))
+
+    def bootstrap_lr_test(self, other: "Results", n: int = 999, seed: int = 0) -> pd.DataFrame:
+        """`lr_test` with its p-value from `n` datasets simulated under the smaller model."""
+        return bootstrap.lr_test(self.model, model_of(other), n, seed)
+
+    def vuong(self, other: "Results") -> pd.DataFrame:
+        """Vuong's test of two fits that do not nest. A positive statistic favours this one."""
+        return specification.vuong(self.model, model_of(other))
+
+    def dispersion_test(self, alternative: str = "greater") -> pd.DataFrame:
+        """Cameron and Trivedi's test of a Poisson fit: "greater", "less" or "two-sided"."""
+        return specification.dispersion_test(self.model, alternative)
+
+    def zero_inflation_test(self, alternative: str = "greater") -> pd.DataFrame:
+        """The score test for more zeros than the family gives; "less" is for fewer."""
+        return specification.zero_inflation_test(self.model, alternative)
 
     def drop_one(self) -> pd.DataFrame:
         """A likelihood-ratio test of each term that no interaction contains."""
@@ -110,6 +168,10 @@ class Results:
     def residuals(self, kind: str = "response", seed: int = 0) -> np.ndarray:
         """Residuals of `kind` "response", "pearson", "deviance" or (randomised) "quantile"."""
         return residuals.residuals(self.model, kind, seed)
+
+    def influence(self) -> pd.DataFrame:
+        """Each row's leverage and Cook's distance."""
+        return influence.influence_table(self.model)
 
     def frequencies(self, max_count: int | None = None) -> pd.DataFrame:
         """Observed and expected frequencies. The last row holds `max_count` and all above it.
