@@ -10,6 +10,7 @@ from jaxcount.core.design import total
 from jaxcount.core.factor import apply, combine, product
 from jaxcount.core.likelihood import Derivatives, Likelihood
 from jaxcount.core.newton import Objective, Summit, climb
+from jaxcount.core.path import follow_path
 from jaxcount.core.search import search
 from jaxcount.core.setting import Setting, set_up
 from jaxcount.core.starts import family_starts
@@ -52,7 +53,8 @@ def estimate(
         summit = climb(objective, first, setting.terrain, setting.terrain.dataset >= 0)
         if start is None:
             summit = search(family, setting, objective, starts, summit)
-        estimates = _report(setting, starts[0], summit)
+        summit, on_edge = follow_path(family, setting, objective, starts[0], summit)
+        estimates = _report(setting, starts[0], summit, on_edge, ridge)
     if ridge is None:
         return estimates
     return estimates._replace(loglik=estimates.loglik + estimates.coefficients**2 @ ridge / 2)
@@ -74,7 +76,9 @@ def _objective(family: Family, setting: Setting, ridge: Array | None) -> Objecti
     return penalised
 
 
-def _report(setting: Setting, start: Array, summit: Summit) -> Estimates:
+def _report(
+    setting: Setting, start: Array, summit: Summit, on_edge: Array, ridge: Array | None
+) -> Estimates:
     """Diagnose the summit and take it back to the user's columns."""
     observations, weights, conditioned, basis, terrain = setting
     xp = namespace(start)
@@ -86,9 +90,11 @@ def _report(setting: Setting, start: Array, summit: Summit) -> Estimates:
     root = product(diagnosis.covariance_root(summit, terrain, flat), basis)
     drifted = combine(basis, diagnosis.drift(summit, start, terrain, flat)) * user_scale
     limit = diagnosis.limits(diagnosis.is_unidentified(root, flat[:, None]), drifted)
-    columns = (user_scale > 0).sum(axis=0)
+    unpenalised = True if ridge is None else (ridge == 0)[:, None]
+    columns = ((user_scale > 0) & unpenalised).sum(axis=0)
     empty = diagnosis.lacks_information(observations, weights, nobs / terrain.unit, columns)
     status = diagnosis.classify(observations, weights, summit, terrain, flat)
+    status = xp.where(on_edge & (status == Status.OK), Status.BOUNDARY, status)
     trusted = summit.converged & ~empty
     return Estimates(
         coefficients=combine(basis, summit.coefficients).T,

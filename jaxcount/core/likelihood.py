@@ -115,8 +115,11 @@ def _predictor(design: Array, coefficients: Array, offset: Array | None) -> Arra
 class Likelihood:
     """Call it with (P, M) coefficients and the dataset that each of the M members belongs to."""
 
-    def __init__(self, family: Family, observations: Observations) -> None:
-        self._sums = [_Sum(piece, observations) for piece in summands(family, observations)]
+    def __init__(
+        self, family: Family, observations: Observations, pieces: list[Summand] | None = None
+    ) -> None:
+        pieces = pieces or summands(family, observations)
+        self._sums = [_Sum(piece, observations) for piece in pieces]
 
     def __call__(self, coefficients: Array, datasets: Array) -> Derivatives:
         size = len(coefficients)

@@ -52,6 +52,7 @@ class _State(NamedTuple):
     summit: Summit  # the best point so far
     terrain: Terrain
     step: Array  # (P, M), from the best point to the next trial
+    detour: Array  # (P, M), added to a step that left a curved ridge, to get back onto it
     newton: Array  # (P, M), the plain Newton step along each direction
     moves: Array  # (P, M), and the move that was chosen instead
     radius: Array  # (M,)
@@ -84,21 +85,22 @@ def climb(objective: Objective, start: Array, terrain: Terrain, active: Array) -
         passes=none.astype("int32"),
     )
     step = start - origin.coefficients
-    state = _State(origin, terrain, step, zero, zero, none + _FIRST_RADIUS, ~active)
+    state = _State(origin, terrain, step, zero, zero, zero, none + _FIRST_RADIUS, ~active)
     return until_done(lambda state: _advance(objective, state), state).summit
 
 
 def _advance(objective: Objective, state: _State) -> _State:
     best, terrain = state.summit, state.terrain
     xp, tolerance = namespace(state.step), Tolerances.of(state.step)
-    trial = best.coefficients + state.step
+    trial = best.coefficients + state.step + state.detour
     value, gradient, information = objective(trial, terrain.dataset)
     length = xp.abs(state.moves).max(axis=0)
     started = best.value > -xp.inf
-    accepted = xp.isfinite(value + gradient.sum(axis=0) + information.sum(axis=(0, 1))) & (
-        (value >= best.value - 30 * tolerance.rounding * xp.abs(best.value))
-        | (length < 100 * tolerance.step)  # too short for the values to tell apart
-    )
+    # Rounding in the predictors can hide the gain of a very short step.
+    slack = xp.where(length < 100 * tolerance.step, 100 * tolerance.gain * terrain.unit, 0)
+    slack = slack + 30 * tolerance.rounding * xp.abs(best.value)
+    finite = xp.isfinite(value + gradient.sum(axis=0) + information.sum(axis=(0, 1)))
+    accepted = finite & (value >= best.value - slack)
 
     rounding = tolerance.rounding * xp.abs(diagonal(information))
     directions, pivots = factor(information, xp.where(terrain.free, rounding, xp.inf))
@@ -117,10 +119,16 @@ def _advance(objective: Objective, state: _State) -> _State:
     settled = concave & ~moving & ((xp.abs(newton) < tolerance.step) | (gain < tolerance.step**2))
     converged = accepted & (flat | settled).all(axis=0)
 
+    # A failed step is mended if short moves in the stiff directions would make it a success.
+    stiff = concave & (xp.abs(newton) < _BACKTRACK * length)
+    mended = value + xp.where(stiff, gain, 0).sum(axis=0) * terrain.unit / 2
+    first_try = (state.detour == 0).all(axis=0)
+    mending = finite & ~accepted & first_try & (mended > best.value - 0.1 * (best.value - value))
+    shrink = xp.where(mending, 1, _BACKTRACK).astype(length.dtype)
     radius = xp.where(
         accepted,
         xp.maximum(state.radius, 3 * length),
-        xp.where(started, _BACKTRACK * length, state.radius),
+        xp.where(started, shrink * length, state.radius),
     )
     stretch = _stretch(state, newton, curvature, gain, concave & ~flat, tolerance)
     downhill = xp.maximum(xp.abs(newton), xp.where(convex, xp.log(0.1 / (gain + 1e-30)), radius))
@@ -129,7 +137,7 @@ def _advance(objective: Objective, state: _State) -> _State:
         xp.clip(newton, -radius, radius) * xp.minimum(stretch, xp.maximum(radius, 1)),
         xp.copysign(xp.minimum(downhill, radius), slope),
     )
-    moves = xp.where(flat, 0, moves)
+    moves = xp.where(accepted, xp.where(flat, 0, moves), xp.where(stiff, newton, 0))
     step = combine(directions, moves)
 
     # Give up far below a rival, or on the last stretch to a top that is no higher than it.
@@ -152,9 +160,10 @@ def _advance(objective: Objective, state: _State) -> _State:
     return _State(
         summit,
         terrain,
-        step=xp.where(accepted, step, _BACKTRACK * state.step),
+        step=xp.where(accepted, step, shrink * state.step),
+        detour=xp.where(mending, step, 0),
         newton=xp.where(accepted, newton, state.newton),
-        moves=xp.where(accepted, moves, _BACKTRACK * state.moves),
+        moves=xp.where(accepted, moves, shrink * state.moves),
         radius=radius,
         done=converged | hopeless | stuck | (summit.passes >= MAX_PASSES),
     )

@@ -1,8 +1,8 @@
 """Climb again from other starts where the first maximum may be a local one."""
 
 from jaxcount.core.backend import choose, if_any, members_of, namespace, put, take
-from jaxcount.core.design import is_constant
-from jaxcount.core.likelihood import part_slices
+from jaxcount.core.design import is_constant, linear, total
+from jaxcount.core.likelihood import Likelihood, has_equal_rows, part_slices
 from jaxcount.core.newton import Objective, Summit, Terrain, Tolerances, climb
 from jaxcount.core.setting import Setting
 from jaxcount.core.starts import family_starts
@@ -13,52 +13,86 @@ from jaxcount.observations import Array
 # In simulations, first climbs that ended too low all had a direction with less information than
 # this: any direction in a mixture, and one outside the count part in the other families.
 _VAGUE_MIXTURE, _VAGUE = 2.0, 0.3
+# The range, over rows, of the difference between two fits' log means that makes them rivals.
+_DISAGREEMENT = 2.0
 
 
 def search(
-    family: Family,
-    setting: Setting,
-    objective: Objective,
-    starts: list[Array],
-    first: Summit,
+    family: Family, setting: Setting, objective: Objective, starts: list[Array], first: Summit
 ) -> Summit:
     """The best of `first` and the climbs from `starts[1:]` and others, which run as one batch."""
-    xp, terrain = namespace(first.value), setting.terrain
-    tilting = family.mixture and not is_constant(setting.observations.designs["zero"])
-    vague = terrain.free & (
-        first.curvature < (_VAGUE_MIXTURE if family.mixture else _VAGUE) * terrain.unit
+    if len(starts) == 1:
+        return first
+    if family.mixture:
+        return _search_mixture(family, setting, objective, starts, first)
+    observations, weights, *_, terrain = setting
+    vague = terrain.free & (first.curvature < _VAGUE * terrain.unit)
+    vague = vague[part_slices(observations)["count"].stop :].any(axis=0)
+    if not has_equal_rows(observations, family.parts):
+        # The mean and the dispersion compete for large counts, or for a very few small ones.
+        vague &= (observations.counts.max(axis=1) >= 10) | (total(weights) <= 200 * terrain.unit)
+    in_doubt = vague | ~first.converged
+
+    def best_of_all() -> Summit:
+        datasets = members_of(in_doubt)
+        proposals = [_only(in_doubt, start) for start in starts[1:]]
+        return put(first, datasets, _best(objective, *take((terrain, first, proposals), datasets)))
+
+    return if_any(in_doubt, best_of_all, first)
+
+
+def _search_mixture(
+    family: Family, setting: Setting, objective: Objective, starts: list[Array], first: Summit
+) -> Summit:
+    xp, terrain, designs = namespace(first.value), setting.terrain, setting.observations.designs
+    count = part_slices(setting.observations)["count"]
+    uninflated = _without_inflation(family, setting, starts[1])
+    difference = linear(designs["count"], (uninflated - first.coefficients)[count].T)
+    used = setting.weights > 0
+    ends = [xp.where(used, sign * difference, -xp.inf).max(axis=1) for sign in (1, -1)]
+    in_doubt = (
+        ~first.converged
+        | (terrain.free & (first.curvature < _VAGUE_MIXTURE * terrain.unit)).any(axis=0)
+        | (sum(ends) > _DISAGREEMENT)
     )
-    if not family.mixture:
-        vague = vague[part_slices(setting.observations)["count"].stop :]
-    has_others = xp.isfinite(xp.stack(starts)[1:, -1]).any(axis=0)
-    in_doubt = (~first.converged | vague.any(axis=0)) & has_others
+    tilting = not is_constant(designs["zero"])
 
     def best_of_all() -> Summit:
         datasets = members_of(in_doubt | tilting)
-        some, best, doubt = setting.select(datasets), take(first, datasets), in_doubt[datasets]
-        own = take(starts, datasets)
+        some = setting.select(datasets)
+        best, doubt, own, base = take((first, in_doubt, starts, uninflated), datasets)
 
         def others() -> list[Array]:
-            proposals = own[1:]
-            if family.mixture:
-                proposals.append(_from_positives(family, some, own[2]))
-            if tilting:
-                proposals += tilts(family, some, own[1])
-            return [xp.where(doubt, proposal, xp.nan) for proposal in proposals]
+            positive = some._replace(weights=some.weights * (some.observations.counts > 0))
+            ignoring_zeros = family_starts(family, positive)[0][count]
+            proposals = [base, *own[2:], xp.concatenate([ignoring_zeros, own[2][count.stop :]])]
+            proposals += tilts(family, some, base) if tilting else []
+            return [_only(doubt, proposal) for proposal in proposals]
 
         proposals = if_any(doubt, others, [])
         if tilting:  # zeros at both ends of a covariate give two maxima, however sharp each is
             proposals.append(reversed_tilt(some, own[0], best.coefficients))
         return put(first, datasets, _best(objective, some.terrain, best, proposals))
 
-    return if_any(in_doubt | tilting, best_of_all, first) if len(starts) > 1 else first
+    return if_any(in_doubt | tilting, best_of_all, first)
 
 
-def _from_positives(family: Family, setting: Setting, start: Array) -> Array:
-    """`start`, with a count part that owes nothing to the zeros."""
-    positive = setting._replace(weights=setting.weights * (setting.observations.counts > 0))
-    width = part_slices(setting.observations)["count"].stop
-    return namespace(start).concatenate([family_starts(family, positive)[0][:width], start[width:]])
+def _without_inflation(family: Family, setting: Setting, start: Array) -> Array:
+    """`start`, with the count and dispersion parts at the base family's own maximum.
+
+    A climb from there cannot end below the base family.
+    """
+    assert family.uninflated
+    xp, terrain = namespace(start), setting.terrain
+    zero = part_slices(setting.observations)["zero"]
+    index = xp.arange(len(start))[:, None]
+    terrain = terrain._replace(free=terrain.free & ((index < zero.start) | (index >= zero.stop)))
+    base = Likelihood(family.uninflated, setting.observations)
+    return climb(base, start, terrain, terrain.dataset >= 0).coefficients
+
+
+def _only(wanted: Array, start: Array) -> Array:
+    return namespace(start).where(wanted, start, float("nan"))
 
 
 def _best(objective: Objective, terrain: Terrain, first: Summit, proposals: list[Array]) -> Summit:

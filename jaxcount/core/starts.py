@@ -70,7 +70,6 @@ def _pilot(setting: Setting) -> tuple[Array, Array, Moments]:
         mean=mean,
         zeros=(zeros * size + 0.5 * unit) / (size + unit),
         has_zeros=zeros > 0,
-        sparse=(size > 200 * unit) & (counts.max(axis=1) < 10),
         excess=(squared_error - mean) / (mean**2 * average(shape**2)),
     )
     return slopes, level, moments

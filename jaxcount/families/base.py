@@ -1,8 +1,11 @@
 """A family: a distribution, the linear predictors that drive it, and where to start them."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
 
 from jaxcount.distributions import Distribution
 from jaxcount.observations import Array
@@ -18,7 +21,6 @@ class Moments(NamedTuple):
     mean: Array
     zeros: Array  # the share of zeros, kept off 0 and 1
     has_zeros: Array
-    sparse: Array  # many counts, all of them small
     excess: Array  # (Var - mean) / mean^2, the moment estimate of the NB's alpha
 
 
@@ -46,16 +48,30 @@ class Family:
     # The distribution's `log_base` as a function of the count and the dispersion predictor.
     # Wrappers pass on their base's, so that one compiled kernel serves them all.
     log_base: Callable[..., Array] | None = None
+    # For a likelihood whose maximum can lie on an edge or a kink: a function of the count and the
+    # predictors that falls without limit towards there. See `core.path`.
+    restraint: Callable[..., Array] | None = None
     exposure: Mapping[str, float] = field(default_factory=lambda: {"count": 1})  # times log t
     contains: tuple[str, ...] = ()  # the families that are its special or limiting cases
-    mixture: bool = False  # zeros have two sources, so the zero part may have several maxima
+    uninflated: "Family | None" = None  # the base of a mixture, whose zeros have two sources
+    truncates: bool = False  # the count part describes the positive counts alone
     positive: bool = False  # a zero count is impossible
     quasi: bool = False  # the variance has a free scale, and there is no likelihood
     costly: bool = False  # a probability takes a quadrature or a series
 
-    def log_kernel(self, counts: Array, *predictors: Array) -> Array:
+    @property
+    def mixture(self) -> bool:
+        return self.uninflated is not None
+
+    def log_kernel(self, counts: Array, count: Array, *others: Array) -> Array:
         """The log-probability, less `log_base` if the family keeps that apart."""
-        distribution = self.distribution(*predictors)
+        # Separation can push a mean out of range on rows that no longer depend on it.
+        far = 0.28 * math.log(jnp.finfo(count.dtype).max)
+        if self.mixture:
+            count = jnp.where((counts == 0) & (count > far), far, count)
+        if self.truncates or self.costly:
+            count = jnp.where((counts <= self.truncates) & (count < -far), -far, count)
+        distribution = self.distribution(count, *others)
         kernel = distribution.log_kernel(counts)
         return kernel if self.log_base else kernel + distribution.log_base(counts)
 

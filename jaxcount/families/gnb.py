@@ -17,12 +17,14 @@ def _starts(moments: Moments) -> list[Start]:
 
     from_zeros = -xp.log(moments.zeros)
     a = xp.log1p(xp.maximum(moments.excess * mean, 0.01))  # as in the NB with these moments
-    if not moments.regression:  # zeros pin lambda0 down, and with it the maximum
-        a = xp.where(moments.has_zeros, xp.nan, a)
+    if not moments.regression:  # zeros pin lambda0 down, and with it a light tail's maximum
+        a = xp.where(moments.has_zeros & (a < 5), xp.nan, a)
+    at_once = 10 * (1 + mean)
     return [
         matched(from_zeros, 0.5 * xp.ones_like(mean)),
-        matched(10 * (1 + mean), a),
-        matched(mean * a / xp.expm1(a), a),
+        matched(at_once, a),
+        matched(mean * a / xp.expm1(a), a),  # the NB
+        matched(at_once, xp.where(moments.has_zeros | (a < 5), xp.nan, 0.1 + 0 * a)),
     ]
 
 

@@ -12,8 +12,7 @@ def _nb2_starts(moments: Moments) -> list[Start]:
     slight = 0.05 / (1 + mean)  # adds at most 5% to the Poisson's variance
     alpha = xp.clip(moments.excess, slight, 20 + 1 / mean)
     # A plain sample has one maximum. In a regression, the mean and alpha compete for large counts.
-    ends = [xp.where(moments.sparse, xp.nan, end) for end in (1e-3 * slight, 2 + 2 * alpha)]
-    values = [alpha, *ends] if moments.regression else [alpha]
+    values = [alpha, 1e-3 * slight, 2 + 2 * alpha] if moments.regression else [alpha]
     return [{"count": xp.log(mean), "dispersion": xp.log(value)} for value in values]
 
 
