@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -16,9 +15,9 @@ from jaxcount.special.birth_integrals import (
 )
 from jaxcount.special.elementary import Pair, log, log1mexp
 from jaxcount.special.ratios import exprel
-from jaxcount.special.summation import node_sum, per_node
+from jaxcount.special.summation import gauss_legendre, node_sum, per_node
 
-_WAIT_RULE = np.polynomial.legendre.leggauss(64)
+_WAIT_RULE = gauss_legendre(64)
 _LARGEST_A_FOR_MOMENTS = 100.0
 
 

@@ -28,12 +28,12 @@ from jaxcount.special.partials import (
 )
 from jaxcount.special.ratios import exprel, log1prel, log_exprel_curvature, log_exprel_slope
 from jaxcount.special.saddlepoint import negative_binomial_deviance, negative_binomial_peak
-from jaxcount.special.summation import DROP, complete_tails, node_sum, per_node
+from jaxcount.special.summation import DROP, complete_tails, gauss_legendre, node_sum, per_node
 
-_WARPED_RULE = np.polynomial.legendre.leggauss(40)
+_WARPED_RULE = gauss_legendre(40)
 _U = np.polynomial.Polynomial([0, 1])
 _WARPS = (_U - 1 + (_U**2 - 1) * (0.05 + 0.09 * _U), (_U**2 - 1) * (0.38 + 0.1 * _U))
-_PANEL_RULE = np.polynomial.legendre.leggauss(24)
+_PANEL_RULE = gauss_legendre(24)
 WIDEST_WINDOW = 32.0  # in units of 1 / a; the warped rule is verified up to here
 
 

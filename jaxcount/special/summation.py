@@ -29,6 +29,19 @@ class Rule(NamedTuple):
     middle: int
 
 
+@cache
+def gauss_legendre(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights on [-1, 1]. NumPy's outermost weights are off by 1e-13; these are not."""
+    x = np.polynomial.legendre.leggauss(size)[0]
+    previous, value = np.ones_like(x), x
+    for k in range(2, size + 1):
+        previous, value = value, ((2 * k - 1) * x * value - (k - 1) * previous) / k
+    gap = (1 - x) * (1 + x)
+    slope = size * (previous - x * value) / gap
+    # The last factor moves each weight from the rounded node to the true root.
+    return x, 2 / (gap * slope * slope) * (1 + 2 * x * value / (slope * gap))
+
+
 def per_node(values: np.ndarray, like: Array) -> Array:
     """A constant for each node, on a new leading axis."""
     return jnp.asarray(values, like.dtype).reshape(-1, *[1] * like.ndim)
@@ -63,7 +76,7 @@ def count_nodes(first: Array, last: Array, rule: Rule) -> Pair:
     The middle of a long range has fractional nodes, spaced evenly in log(count).
     """
     size = 2 * rule.end + rule.middle
-    u, weights = (per_node(x, first) for x in np.polynomial.legendre.leggauss(rule.middle))
+    u, weights = (per_node(x, first) for x in gauss_legendre(rule.middle))
     inset = rule.end - 8.5
     start = first + inset
     half = log1p(jnp.maximum(last - inset - start, 0.0) / start) / 2
