@@ -12,10 +12,9 @@ from jaxcount.core.estimate import estimate
 from jaxcount.core.likelihood import for_family, part_slices, predictors
 from jaxcount.core.status import Status
 from jaxcount.inference import kernels
-from jaxcount.inference.coefficients import check_level
 from jaxcount.inference.fitted import null_vectors, totals_by, weights_of
 from jaxcount.inference.likelihood_ratio import in_order, twice_the_gain, warn_if_robust
-from jaxcount.inference.model import Model, check_whole
+from jaxcount.inference.model import Model, check_level, check_whole
 from jaxcount.inference.refitting import refit, subset, without_columns
 from jaxcount.observations import Observations
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from jaxcount.core.diagnosis import is_unidentified
 from jaxcount.families import Parameter
+from jaxcount.inference.fitted import std_error_of
 from jaxcount.inference.model import Model
+from jaxcount.inference.small_sample import normal_reach, reach
 
 
 class _Transform(NamedTuple):
@@ -25,23 +26,16 @@ _TRANSFORMS = {
 }
 
 
-def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, and {level} does not.")
+def wald(
+    estimate: np.ndarray, std_error: np.ndarray, level: float, errors: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """The columns that every table of estimates shares.
 
-
-def critical_value(model: Model, level: float) -> np.ndarray:
-    """(N, 1): how many standard errors an interval reaches to either side."""
-    check_level(level)
-    return np.full((len(model), 1), special.ndtri(0.5 + level / 2))
-
-
-def wald(estimate: np.ndarray, std_error: np.ndarray, level: float) -> dict[str, np.ndarray]:
-    """The columns that every table of estimates shares."""
-    check_level(level)
+    The interval reaches this many standard `errors` to either side; by default, the normal number.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate / std_error
-    margin = special.ndtri(0.5 + level / 2) * std_error
+    margin = (normal_reach(level) if errors is None else errors) * std_error
     return {
         "estimate": estimate,
         "std_error": std_error,
@@ -53,13 +47,19 @@ def wald(estimate: np.ndarray, std_error: np.ndarray, level: float) -> dict[str,
 
 
 def estimate_table(
-    model: Model, keys: Mapping[str, Any], estimate: np.ndarray, std_error: np.ndarray, level: float
+    model: Model,
+    keys: Mapping[str, Any],
+    estimate: np.ndarray,
+    std_error: np.ndarray,
+    level: float,
+    multiples: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    return model.frame(keys, wald(estimate, std_error, level))
+    return model.frame(keys, wald(estimate, std_error, level, reach(model, level, multiples)))
 
 
-def coefficient_table(model: Model, level: float = 0.95) -> pd.DataFrame:
-    return estimate_table(model, model.keys, model.estimate, model.std_error, level)
+def coefficient_table(model: Model, level: float = 0.95, small_sample: bool = True) -> pd.DataFrame:
+    errors = reach(model, level, np.eye(len(model.labels), dtype=bool)) if small_sample else None
+    return model.frame(model.keys, wald(model.estimate, model.std_error, level, errors))
 
 
 def combination(model: Model, multiples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,14 +68,14 @@ def combination(model: Model, multiples: np.ndarray) -> tuple[np.ndarray, np.nda
     A combination of infinite coefficients is finite where their infinities cancel.
     """
     estimates = model.estimates
-    spread = np.moveaxis(estimates.root @ multiples.T, 1, 0)
-    flat = estimates.flat.T[..., None]
     value = estimates.coefficients @ multiples.T
-    std_error = np.sqrt(np.where(flat, 0, spread**2).sum(axis=0))
-    with np.errstate(invalid="ignore"):
-        limit = np.where(multiples != 0, estimates.limit[:, None] * multiples, 0).sum(axis=2)
-    absent = (estimates.aliased @ (multiples != 0).T) | np.isnan(std_error)
-    known = ~(absent | is_unidentified(spread, flat))
+    std_error = std_error_of(multiples @ estimates.root.mT, estimates.flat)
+    up, down = (estimates.limit == end for end in (np.inf, -np.inf))
+    raised, lowered = (multiples > 0).T * 1.0, (multiples < 0).T * 1.0
+    rises, falls = up @ raised + down @ lowered > 0, up @ lowered + down @ raised > 0
+    unknown = np.isnan(estimates.limit) @ (raised + lowered) > 0
+    limit = np.select([unknown | (rises & falls), rises, falls], [np.nan, np.inf, -np.inf])
+    known = ~np.isnan(std_error) & (estimates.aliased @ (raised + lowered) == 0)
     return np.where(known, value, value + limit), np.where(known, std_error, np.nan)
 
 
@@ -89,7 +89,8 @@ def parameter_table(model: Model, level: float = 0.95) -> pd.DataFrame:
     for (part, term), multiples in zip(model.labels, np.eye(len(model.labels)), strict=True):
         if terms[part] != ("Intercept",):
             rows.append((Parameter(f"exp({part}: {term})", {}), multiples))
-    linear = wald(*combination(model, np.array([row[1] for row in rows], float)), level)
+    matrix = np.array([row[1] for row in rows], float)
+    linear = wald(*combination(model, matrix), level, reach(model, level, matrix))
     columns = {name: linear[name] for name in ("estimate", "std_error", "conf_low", "conf_high")}
     with np.errstate(over="ignore", invalid="ignore"):
         for index, (parameter, _) in enumerate(rows):

@@ -11,9 +11,10 @@ from jaxcount.core.rows import pairs
 from jaxcount.data import Variable
 from jaxcount.data.table import suggest
 from jaxcount.inference import kernels
-from jaxcount.inference.coefficients import critical_value, estimate_table
+from jaxcount.inference.coefficients import estimate_table
 from jaxcount.inference.fitted import Fitted, by_dataset, determined, fitted, std_error_of
 from jaxcount.inference.model import Model, check_whole
+from jaxcount.inference.small_sample import reach
 
 _MOST_POINTS = 10_000
 
@@ -24,7 +25,7 @@ def effect_curve(model: Model, name: str, points: int = 50, level: float = 0.95)
     """The average mean with the variable set, in every row, to each level or point of its range."""
     levels = _variable(model, name).levels
     check_whole("points", points, 2, _MOST_POINTS)
-    critical = critical_value(model, level)
+    critical = reach(model, level)
     grid = np.linspace(*_range(model, name), points, axis=1) if levels is None else None
 
     def work(datasets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

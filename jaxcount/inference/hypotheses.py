@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from jaxcount.data.table import suggest
-from jaxcount.inference.coefficients import combination, estimate_table
+from jaxcount.inference.coefficients import coefficient_table, combination, estimate_table
 from jaxcount.inference.fitted import std_error_of
 from jaxcount.inference.model import Model
 
@@ -73,7 +73,9 @@ def _checked(multiples: np.ndarray) -> np.ndarray:
 
 def contrast_table(model: Model, given: Any, exponentiate: bool, level: float) -> pd.DataFrame:
     labels, multiples = _read_contrasts(model, given)
-    table = estimate_table(model, {"contrast": labels}, *combination(model, multiples), level)
+    table = estimate_table(
+        model, {"contrast": labels}, *combination(model, multiples), level, multiples
+    )
     return _exponentiated(table) if exponentiate else table
 
 
@@ -85,8 +87,9 @@ def ratio_table(model: Model, level: float) -> pd.DataFrame:
         f"baseline {kinds[part]}" if term == "Intercept" else f"{kinds[part]} ratio"
         for part, term in model.labels
     ]
-    keys = {**model.keys, "kind": meanings}
-    return _exponentiated(estimate_table(model, keys, model.estimate, model.std_error, level))
+    table = _exponentiated(coefficient_table(model, level))
+    table.insert(table.columns.get_loc("estimate"), "kind", meanings * len(model))
+    return table
 
 
 def _exponentiated(table: pd.DataFrame) -> pd.DataFrame:

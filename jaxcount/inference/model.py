@@ -132,3 +132,8 @@ class Model:
 def check_whole(name: str, value: Any, least: int, most: int) -> None:
     if not (isinstance(value, Real) and least <= float(value) <= most and value % 1 == 0):
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, and {level} does not.")

@@ -7,9 +7,9 @@ import pandas as pd
 
 from jaxcount.families import Family
 from jaxcount.inference import kernels
-from jaxcount.inference.coefficients import check_level, critical_value
 from jaxcount.inference.fitted import Fitted, by_row, row_table, std_error_of
 from jaxcount.inference.model import Model, check_whole
+from jaxcount.inference.small_sample import reach
 
 KINDS = ("mean", "rate", "variance", "zero", "probability", "quantile")
 
@@ -39,14 +39,13 @@ def interval_table(
     k: int | None = None,
     **given: Any,
 ) -> pd.DataFrame:
-    check_level(level)
     if interval not in ("confidence", "prediction"):
         raise ValueError(f"interval must be 'confidence' or 'prediction', not {interval!r}.")
     if kind == "quantile" or (interval == "prediction" and kind != "mean"):
         raise ValueError(f"kind={kind!r} has no {interval} interval. Use kind='mean'.")
     if interval == "prediction":
         model.require_distribution("A prediction interval")
-    at, critical = _check_kind(model, kind, k, None), critical_value(model, level)
+    at, critical = _check_kind(model, kind, k, None), reach(model, level)
 
     def work(rows: Fitted) -> list[np.ndarray]:
         estimate = _estimate(model, rows, kind, at)

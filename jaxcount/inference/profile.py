@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from jaxcount.core.design import linear
 from jaxcount.core.likelihood import part_slices
 from jaxcount.core.status import Status
-from jaxcount.inference.coefficients import check_level
 from jaxcount.inference.covariance import with_observed
 from jaxcount.inference.fitted import Fitted, by_dataset
 from jaxcount.inference.hypotheses import Name, find_all
 from jaxcount.inference.likelihood_ratio import warn_if_robust
 from jaxcount.inference.model import Model
 from jaxcount.inference.refitting import refit, subset, without_columns
+from jaxcount.inference.small_sample import normal_reach
 
 _MOST_STEPS = 80
 _CLOSE = 1e-6  # in the square root of the likelihood-ratio statistic
@@ -28,11 +27,10 @@ Evaluate = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.n
 
 def profile_table(model: Model, terms: Name | Sequence[Name] | None, level: float) -> pd.DataFrame:
     """An end is infinite where the likelihood never falls far enough, and NaN if it was lost."""
-    check_level(level)
     model.require_maximum("A profile interval")
     warn_if_robust(model, "A profile interval")
     places = list(range(len(model.labels))) if terms is None else find_all(model, terms)
-    target = float(special.ndtri(0.5 + level / 2))
+    target = normal_reach(level)
 
     def work(rows: Fitted) -> np.ndarray:
         return np.stack([_ends(model, rows, place, target) for place in places], axis=1)

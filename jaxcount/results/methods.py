@@ -59,9 +59,13 @@ class Results:
 
     # Estimates
 
-    def table(self, level: float = 0.95) -> pd.DataFrame:
-        """The coefficients, with standard errors, Wald tests and intervals."""
-        return coefficients.coefficient_table(self.model, level)
+    def table(self, level: float = 0.95, *, small_sample: bool = True) -> pd.DataFrame:
+        """The coefficients, with standard errors, z tests and Wald intervals.
+
+        Where the errors rest on a fitted dispersion or a sandwich, the intervals are widened for a
+        `small_sample`. Otherwise they take the normal quantile.
+        """
+        return coefficients.coefficient_table(self.model, level, small_sample)
 
     def parameters(self, level: float = 0.95) -> pd.DataFrame:
         """The parameters on their natural scales, with standard errors and intervals."""
