@@ -4,7 +4,7 @@ import dataclasses
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce, wraps
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -81,10 +81,10 @@ class Distribution:
         fixed = [field.name for field in fields if field.metadata.get("static")]
         names = [field.name for field in fields if field.name not in fixed]
 
-        def flatten(self: Self) -> tuple[list, tuple]:
+        def flatten(self: Distribution) -> tuple[list, tuple]:
             return [getattr(self, x) for x in names], tuple(getattr(self, x) for x in fixed)
 
-        def rebuild(structure: tuple, leaves: Any) -> Self:
+        def rebuild(structure: tuple, leaves: Any) -> Distribution:
             distribution = object.__new__(cls)
             vars(distribution).update(zip(fixed + names, (*structure, *leaves), strict=True))
             return distribution

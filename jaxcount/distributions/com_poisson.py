@@ -68,7 +68,7 @@ def _solve(nodes: _Nodes, mu: Array, nu: Array, centre: Array) -> Array:
         index, tilt, _ = state
         exponents = jnp.where(pulls == 0, -jnp.inf, tilt * nodes.offsets + nu * nodes.shapes)
         tops = [jnp.where(side, exponents, -jnp.inf).max(0) for side in (above, ~above)]
-        terms = pulls * jnp.exp(exponents - jnp.where(above, *tops))
+        terms = pulls * jnp.exp(exponents - jnp.where(above, tops[0], tops[1]))
         up, down = (node_sum(jnp.where(side, terms, 0.0)) for side in (above, ~above))
         slope = node_sum(terms * distances * jnp.where(above, 1 / up, -1 / down))
         imbalance = tops[0] - tops[1] + log(up / down)

@@ -82,6 +82,8 @@ def _raw_moment(power: int, *parameters: Array) -> Array:
     frequencies = per_node(_FREQUENCIES, like)
     s = lax.complex(jnp.full_like(frequencies, damping), frequencies)
     start = per_node(_FILTER, like) * jnp.exp(s) / s * jnp.ones_like(like)
+    # Each term also holds its value one period later, damped to less than this.
+    echo = 30 * math.exp(-4 * damping) * jnp.minimum(jnp.exp(like), 1.0)
 
     def add(state: tuple) -> tuple:
         k, transform, total, needed = state
@@ -89,7 +91,7 @@ def _raw_moment(power: int, *parameters: Array) -> Array:
         transform *= rate / (s + rate)
         at_least = node_sum(transform.real)
         term = ((k + 1) ** power - k**power) * at_least
-        above_noise = jnp.abs(at_least) > 256 * eps * jnp.abs(transform[0])
+        above_noise = jnp.abs(at_least) > 256 * eps * jnp.abs(transform[0]) + echo
         matters = above_noise & (jnp.abs(term) * (k + 1) > eps**0.85 * jnp.abs(total))
         return k + 1, transform, total + term, jnp.where(matters, 1.25 * k + 8, needed)
 

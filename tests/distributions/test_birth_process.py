@@ -20,6 +20,13 @@ def test_faddy_holds_the_poisson_and_the_negative_binomial():
     assert np.isnan(Faddy(a, b, np.full(60, 1.1)).log_prob(n)).all()
 
 
+def test_faddy_moments_under_exponential_growth():
+    a, b = np.array([3.5, 1e-4, 2, 3, 5]), np.array([1e-3, 1, 50, 3, 1])
+    faddy, true = Faddy(a, b, 1.0), stats.nbinom(b, np.exp(-a))
+    np.testing.assert_allclose(faddy.mean(), true.mean(), rtol=1e-9)
+    np.testing.assert_allclose(faddy.variance(), true.var(), rtol=1e-8)
+
+
 def test_faddy_gradient_against_the_matrix_exponential():
     def true(x):
         rates = np.exp(x[0]) * (1 + np.arange(7) / np.exp(x[1])) ** x[2]

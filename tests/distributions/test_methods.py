@@ -105,15 +105,15 @@ def test_negative_binomial_tails_and_quantiles():
 
 
 def test_com_poisson_from_geometric_to_two_point():
-    mu = np.array([1e-20, 0.01, 3.0, 3.0, 3.3, 6.0, 120.0, 2e4, 1e12])
+    mu = np.array([1e-20, 0.01, 3.0, 1.0, 3.3, 6.0, 120.0, 2e4, 1e12])
     nu = np.array([0.5, 4.0, 1e-9, 200.0, 200.0, 0.02, 3.0, 1e-14, 1.0])
-    n = np.array([1, 2, 7, 4, 5, 30, 110, 1e5, 1e12 + 1e6])
+    n = np.array([1, 2, 7, 2, 5, 30, 110, 1e5, 1e12 + 1e6])
     found = jd.COMPoisson(mu, nu).log_prob(n)
     true = [
         np.log(1e-20),
         np.log(com(0.01, 4)[2]),
         stats.geom.logpmf(8, 1 / 4),
-        100 * np.log(3 / 4),  # P(2) = P(4) holds the mean at 3
+        100 * np.log(1 / 2),  # P(0) = P(2) holds the mean at 1
         np.log(0.3) + np.log(3 / 7) + 200 * np.log(4 / 5),
         np.log(com(6, 0.02)[30]),
         np.log(com(120, 3)[110]),
