@@ -1,4 +1,4 @@
-"""The arguments of `mle` as observations. Shapes are checked while tracing, values while running."""
+"""The arguments of `mle` as observations. Shapes are checked in tracing, values in running."""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce

@@ -15,8 +15,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxcount.core.design import cross, project
-from jaxcount.core.likelihood import for_family, part_slices, predictors, summands
+from jaxcount.core.estimate import Estimates
+from jaxcount.core.likelihood import Summand, for_family, part_slices, predictors, summands
+from jaxcount.core.newton import Tolerances
 from jaxcount.core.rows import RowFunction, pairs
+from jaxcount.core.status import Status
 from jaxcount.families import Family
 from jaxcount.observations import Array, Observations
 from jaxcount.special.partials import Partials
@@ -33,13 +36,23 @@ class _Anchor(NamedTuple):
 
     coefficients: Array  # (P,)
     root: Array  # (P, P), with a row of zeros for each direction that is held
+    at_limit: Array
 
 
 def follow_maximum(
-    family: Family, observations: Observations, ridge: Array, coefficients: Array, root: Array
+    family: Family, observations: Observations, ridge: Array, solved: Estimates
 ) -> Maximum:
-    """One dataset's solved maximum, as a function of `observations` and `ridge` to any order."""
-    anchor = jax.lax.stop_gradient(_Anchor(coefficients, root))
+    """One dataset's `solved` maximum, as a function of `observations` and `ridge` to any order.
+
+    `solved` has no batch axis. If it failed, the coefficients stay still and the covariance is 0.
+    """
+    solved = jax.lax.stop_gradient(solved)
+    live = (solved.status <= Status.SEPARATION) & ~solved.flat
+    anchor = _Anchor(
+        coefficients=jnp.where(jnp.isfinite(solved.coefficients), solved.coefficients, 0),
+        root=jnp.where(live[:, None], solved.root, 0),
+        at_limit=solved.status != Status.OK,
+    )
     data = for_family(family, observations), ridge
     shift = _shift(family, anchor, data)
     loglik, _, information = _expand(family, anchor, shift, data)
@@ -73,20 +86,28 @@ def _expand(
         part: observations.designs[part] @ root[:, place].T
         for part, place in part_slices(observations).items()
     }
-    loglik, score = 0, -root @ (ridge * coefficients)
-    information = (root * ridge) @ root.T + jnp.diag(~root.any(axis=1))
-    for function, parts, weights, _ in summands(family, observations):
-        rows = jnp.broadcast_arrays(observations.counts, *(at[part] for part in parts))
-        terms = _row_partials(function, 2)(*rows)
-        if weights is not None:  # a plain product, since a weight of 0 has a derivative too
-            terms = {key: weights * term for key, term in terms.items()}
-        designs = [whitened[part] for part in parts]
-        loglik += terms[()].sum()
-        score += sum(project(design, terms[i,])[0] for i, design in enumerate(designs))
-        for i, j in pairs(len(parts)):
+
+    def sums(piece: Summand) -> tuple[Array, Array, Array]:
+        rows = jnp.broadcast_arrays(observations.counts, *(at[part] for part in piece.parts))
+        terms = _row_partials(piece.function, 2)(*rows)
+        if piece.weights is not None:  # a plain product, since a weight of 0 has a derivative too
+            terms = {key: piece.weights * term for key, term in terms.items()}
+        designs = [whitened[part] for part in piece.parts]
+        score = sum(project(design, terms[i,])[0] for i, design in enumerate(designs))
+        hessian = 0
+        for i, j in pairs(len(designs)):
             block = cross(designs[i], designs[j], terms[i, j])[0]
-            information -= block if i == j else block + block.T
-    return loglik, score, information
+            hessian += block if i == j else block + block.T
+        return terms[()].sum(), score, hessian
+
+    pieces = [sums(piece) for piece in summands(family, observations)]
+    loglik, score, hessian = (sum(each) for each in zip(*pieces, strict=True))
+    if family.restraint is not None:  # on an edge, the maximum is the end of `path.follow_path`
+        weight = anchor.at_limit * Tolerances.of(root).gain
+        _, push, bend = sums(Summand(family.restraint, family.parts, observations.weights))
+        score, hessian = score + weight * push, hessian + weight * bend
+    information = (root * ridge) @ root.T + jnp.diag(~root.any(axis=1)) - hessian
+    return loglik, score - root @ (ridge * coefficients), information
 
 
 @cache

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcount.core.arguments import arrange, is_intercept, screen
 from jaxcount.core.estimate import estimate
 from jaxcount.core.implicit import follow_maximum
 from jaxcount.core.likelihood import for_family, part_slices, predictors
-from jaxcount.core.arguments import arrange, is_intercept, screen
 from jaxcount.core.status import Status
 from jaxcount.families import Family, get_family
 from jaxcount.observations import Array, Observations
@@ -118,13 +118,8 @@ def _fit(family: Family, rows: dict, designs: dict, strengths: dict, start: dict
     solved = jax.tree.map(lambda array: array[0], estimate(family, fixed, **options))
     status = jnp.where(valid, solved.status, Status.NOT_CONVERGED).astype("int32")
     found = status <= Status.SEPARATION
-    maximum = follow_maximum(
-        family,
-        observations,
-        ridge,
-        jnp.where(valid & jnp.isfinite(solved.coefficients), solved.coefficients, 0),
-        jnp.where(found & ~solved.flat[:, None], solved.root, 0),
-    )
+    solved = solved._replace(status=status, coefficients=jnp.where(valid, solved.coefficients, 0))
+    maximum = follow_maximum(family, observations, ridge, solved)
     loglik, covariance = jnp.where(found, maximum.loglik, solved.loglik), maximum.covariance
     limit = jnp.where(valid, solved.limit, jnp.nan)
     known = found & (limit == 0)

@@ -2,6 +2,8 @@
 
 from jaxcount.families.base import Family, Moments, Parameter
 from jaxcount.families.com_poisson import COMPOISSON
+from jaxcount.families.custom import custom
+from jaxcount.families.faddy import FADDY
 from jaxcount.families.generalized_poisson import GENPOISSON
 from jaxcount.families.gnb import GNB_FAMILY
 from jaxcount.families.negative_binomial import NB1_FAMILY, NB2_FAMILY
@@ -13,6 +15,7 @@ __all__ = [
     "Family",
     "Moments",
     "Parameter",
+    "custom",
     "get_family",
     "hurdle",
     "truncated",
@@ -35,6 +38,7 @@ FAMILIES = {
         GENPOISSON,
         COMPOISSON,
         GNB_FAMILY,
+        FADDY,
     )
 }
 
