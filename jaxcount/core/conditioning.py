@@ -20,6 +20,7 @@ class Conditioned(NamedTuple):
     scale: Array  # (p, B), each working column's largest magnitude
     user_scale: Array  # (p, B), and each of the user's
     constant: Array  # (p, B), the coefficients that come closest to a predictor of 1
+    penalty: Array  # (p, p, B), the ridge's curvature in the working coefficients
 
     @property
     def free(self) -> Array:
@@ -43,21 +44,21 @@ def condition(
     squares = diagonal(gram + penalty)
     rough = factor(gram + penalty, eps**0.5 * squares)
 
-    def residualised() -> tuple[Array, Array, Factor, Array]:
+    def residualised() -> tuple[Array, Array, Factor, Array, Array]:
         basis = rough.directions
         residuals = design @ basis.T
         gram, scale = _survey(residuals, weights)
-        gram = gram + product(product(basis, penalty), basis.swapaxes(0, 1))
-        floor = xp.maximum(eps**0.8 * diagonal(gram), eps**1.4 * squares)
-        return residuals, basis, factor(gram, floor), scale
+        rebased = product(product(basis, penalty), basis.swapaxes(0, 1))
+        floor = xp.maximum(eps**0.8 * diagonal(gram + rebased), eps**1.4 * squares)
+        return residuals, basis, factor(gram + rebased, floor), scale, rebased
 
-    working, basis, factored, scale = if_any(
+    working, basis, factored, scale, penalty = if_any(
         rough.pivots < _WELL_CONDITIONED * squares,
         residualised,
-        (design, identity, rough, user_scale),
+        (design, identity, rough, user_scale, penalty),
     )
     constant = solve(factored, project(working, weights).T)
-    return working, Conditioned(basis, factored, scale, user_scale, constant)
+    return working, Conditioned(basis, factored, scale, user_scale, constant, penalty)
 
 
 def _survey(design: Array, weights: Array) -> tuple[Array, Array]:

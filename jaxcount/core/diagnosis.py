@@ -56,9 +56,9 @@ def limits(unidentified: Array, drifted: Array) -> Array:
 
 
 def classify(
-    observations: Observations, weights: Array, summit: Summit, terrain: Terrain, flat: Array
+    observations: Observations, weights: Array, summit: Summit, free: Array, flat: Array
 ) -> Array:
-    """(B,) statuses, short of `no_information`.
+    """(B,) statuses, short of `no_information`. Only `free` coefficients could be infinite.
 
     It is a boundary if each part with a flat direction has vanished as a whole: the dispersion, at
     either end, or the zero part, downwards on every row. A direction belongs to the last part that
@@ -67,7 +67,7 @@ def classify(
     xp = namespace(flat)
     separated = ~summit.converged & summit.converged
     for part, place in part_slices(observations).items():
-        vanished = (flat[place] | ~terrain.free[place]).all(axis=0) & (part != "count")
+        vanished = (flat[place] | ~free[place]).all(axis=0) & (part != "count")
         if part == "zero":
             vanished = vanished & _is_low(
                 observations, weights, summit.coefficients[place], vanished

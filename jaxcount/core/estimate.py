@@ -7,7 +7,7 @@ import numpy as np
 from jaxcount.core import diagnosis
 from jaxcount.core.backend import namespace, take
 from jaxcount.core.design import total
-from jaxcount.core.factor import apply, combine, product
+from jaxcount.core.factor import apply, block_diagonal, combine, product
 from jaxcount.core.likelihood import Derivatives, Likelihood
 from jaxcount.core.newton import Objective, Summit, climb
 from jaxcount.core.path import follow_path
@@ -64,7 +64,7 @@ def _objective(family: Family, setting: Setting, ridge: Array | None) -> Objecti
     likelihood = Likelihood(family, setting.observations)
     if ridge is None:
         return likelihood
-    penalty = product(setting.basis * ridge[:, None], setting.basis.swapaxes(0, 1))
+    penalty = block_diagonal([part.penalty for part in setting.conditioned.values()])
 
     def penalised(coefficients: Array, datasets: Array) -> Derivatives:
         value, gradient, information = likelihood(coefficients, datasets)
@@ -93,7 +93,7 @@ def _report(
     unpenalised = True if ridge is None else (ridge == 0)[:, None]
     columns = ((user_scale > 0) & unpenalised).sum(axis=0)
     empty = diagnosis.lacks_information(observations, weights, nobs / terrain.unit, columns)
-    status = diagnosis.classify(observations, weights, summit, terrain, flat)
+    status = diagnosis.classify(observations, weights, summit, terrain.free & unpenalised, flat)
     status = xp.where(on_edge & (status == Status.OK), Status.BOUNDARY, status)
     trusted = summit.converged & ~empty
     return Estimates(

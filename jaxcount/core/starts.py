@@ -58,6 +58,7 @@ def _pilot(setting: Setting) -> tuple[Array, Array, Moments]:
         expected = shape * mean[:, None]
         products = column_products(design, design, len(counts))
         gram = xp.moveaxis(cross(design, design, (counts + expected) * weights, products), 0, -1)
+        gram = gram + 2 * conditioned["count"].penalty
         floor = xp.where(conditioned["count"].free, tiny**0.75 * diagonal(gram), xp.inf)
         slopes = 2 * solve(factor(gram, floor), project(design, (counts - expected) * weights).T)
         shape, level = relative_mean(linear(design, slopes.T) + predictor)

@@ -18,7 +18,7 @@ def collapse(observations: Observations) -> Observations:
         return observations
     examples, codes = patterns
     kinds = len(examples) * (1 if censored is None else 2)
-    if kinds == 1:
+    if not varying and censored is None:
         counts, weights = tally(counts, weights)
         return observations._replace(counts=counts, weights=weights)
     if counts.max() * kinds >= 2**52:

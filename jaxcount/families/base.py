@@ -54,7 +54,8 @@ class Family:
     exposure: Mapping[str, float] = field(default_factory=lambda: {"count": 1})  # times log t
     contains: tuple[str, ...] = ()  # the families that are its special or limiting cases
     uninflated: "Family | None" = None  # the base of a mixture, whose zeros have two sources
-    truncates: bool = False  # the count part describes the positive counts alone
+    # Counts up to this one keep their probability as the count predictor falls without limit.
+    least: int | None = None
     positive: bool = False  # a zero count is impossible
     quasi: bool = False  # the variance has a free scale, and there is no likelihood
     costly: bool = False  # a probability takes a quadrature or a series
@@ -69,8 +70,8 @@ class Family:
         far = 0.28 * math.log(jnp.finfo(count.dtype).max)
         if self.mixture:
             count = jnp.where((counts == 0) & (count > far), far, count)
-        if self.truncates or self.costly:
-            count = jnp.where((counts <= self.truncates) & (count < -far), -far, count)
+        if self.least is not None:
+            count = jnp.where((counts <= self.least) & (count < -far), -far, count)
         distribution = self.distribution(count, *others)
         kernel = distribution.log_kernel(counts)
         return kernel if self.log_base else kernel + distribution.log_base(counts)

@@ -15,5 +15,6 @@ COMPOISSON = Family(
     # As nu grows, the likelihood develops a kink wherever a mean is a whole number.
     restraint=lambda counts, _, dispersion: -jnp.exp(-dispersion) / (1 + counts),
     contains=("poisson",),
+    least=0,
     costly=True,
 )

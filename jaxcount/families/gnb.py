@@ -45,5 +45,6 @@ GNB_FAMILY = Family(
         Parameter("lb", {"count": 1, "dispersion": -1}, "identity"),
     ),
     exposure={"count": 1, "zero": -1, "dispersion": 1},  # time scales every rate
+    least=1,
     costly=True,
 )

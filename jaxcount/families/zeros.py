@@ -29,7 +29,7 @@ def hurdle(base: Family, name: str | None = None, contains: tuple[str, ...] = ()
         name=name or f"hurdle_{base.name}",
         starts=partial(_hurdle_starts, base),
         contains=contains,
-        truncates=True,
+        least=1,
     )
 
 
@@ -41,7 +41,7 @@ def truncated(base: Family, name: str | None = None, contains: tuple[str, ...] =
         distribution=partial(_truncated, base),
         starts=partial(_truncated_starts, base),
         contains=contains,
-        truncates=True,
+        least=1,
         positive=True,
     )
 
