@@ -72,6 +72,10 @@ def summands(family: Family, observations: Observations) -> list[Summand]:
         bounded = _masked(weights, censored, dtype)
         pieces.append(Summand(family.log_at_least, family.parts, bounded, costly=True))
         weights = _masked(weights, ~censored, dtype)
+    if family.log_zero is not None:
+        is_zero = observations.counts == 0
+        pieces.append(Summand(family.log_zero, ("zero",), _masked(weights, is_zero, dtype)))
+        weights = _masked(weights, ~is_zero, dtype)
     pieces.append(Summand(family.log_kernel, family.parts, weights, family.costly))
     if family.log_base is not None:
         dispersion = tuple(part for part in family.parts if part == "dispersion")

@@ -48,6 +48,8 @@ class Family:
     # The distribution's `log_base` as a function of the count and the dispersion predictor.
     # Wrappers pass on their base's, so that one compiled kernel serves them all.
     log_base: Callable[..., Array] | None = None
+    # log P(0) from the count and the zero predictor alone, which spares zeros a costly kernel.
+    log_zero: Callable[..., Array] | None = None
     # For a likelihood whose maximum can lie on an edge or a kink: a function of the count and the
     # predictors that falls without limit towards there. See `core.path`.
     restraint: Callable[..., Array] | None = None

@@ -1,5 +1,7 @@
 """Generalized negative binomial regression, with covariates on all three rates."""
 
+import jax.numpy as jnp
+
 from jaxcount.distributions import GNB
 from jaxcount.families.base import Family, Moments, Parameter, Start
 from jaxcount.observations import Array
@@ -17,14 +19,14 @@ def _starts(moments: Moments) -> list[Start]:
 
     from_zeros = -xp.log(moments.zeros)
     a = xp.log1p(xp.maximum(moments.excess * mean, 0.01))  # as in the NB with these moments
-    if not moments.regression:  # zeros pin lambda0 down, and with it a light tail's maximum
-        a = xp.where(moments.has_zeros & (a < 5), xp.nan, a)
-    at_once = 10 * (1 + mean)
+    at_once, long_tail = 10 * (1 + mean), a > 5
+    # In a plain sample, zeros pin lambda0 down.
+    unpinned = moments.regression | long_tail | ~moments.has_zeros
     return [
         matched(from_zeros, 0.5 * xp.ones_like(mean)),
-        matched(at_once, a),
         matched(mean * a / xp.expm1(a), a),  # the NB
-        matched(at_once, xp.where(moments.has_zeros | (a < 5), xp.nan, 0.1 + 0 * a)),
+        matched(at_once, xp.where(unpinned, a, xp.nan)),
+        matched(at_once, xp.where(long_tail & ~moments.has_zeros, 0.1 + 0 * a, xp.nan)),
     ]
 
 
@@ -45,6 +47,7 @@ GNB_FAMILY = Family(
         Parameter("lb", {"count": 1, "dispersion": -1}, "identity"),
     ),
     exposure={"count": 1, "zero": -1, "dispersion": 1},  # time scales every rate
+    log_zero=lambda _, zero: -jnp.exp(-zero),
     least=1,
     costly=True,
 )

@@ -41,6 +41,7 @@ def truncated(base: Family, name: str | None = None, contains: tuple[str, ...] =
         distribution=partial(_truncated, base),
         starts=partial(_truncated_starts, base),
         contains=contains,
+        log_zero=None,
         least=1,
         positive=True,
     )
