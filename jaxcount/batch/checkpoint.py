@@ -7,7 +7,6 @@ no index has to be kept in step with them, and nothing else in the caller's fold
 import hashlib
 import os
 import re
-import tempfile
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from jaxcount.atomic import replacing
 from jaxcount.batch.executors import is_built_in
 from jaxcount.core.estimate import Estimates
 from jaxcount.core.rows import row_derivatives
@@ -64,15 +64,8 @@ def open_run(
 
 def save_chunk(run: Path, datasets: np.ndarray, estimates: Estimates) -> None:
     """Write a chunk whole or not at all."""
-    descriptor, partial = tempfile.mkstemp(".partial", dir=run)
-    try:
-        with open(descriptor, "wb") as file:
-            np.savez(file, datasets=datasets, **estimates._asdict())
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, _file(run, datasets))
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    with replacing(_file(run, datasets)) as file:
+        np.savez(file, datasets=datasets, **estimates._asdict())
 
 
 def load_chunk(run: Path, datasets: np.ndarray) -> Estimates | None:
