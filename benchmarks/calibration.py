@@ -124,7 +124,7 @@ def measure(name: str, size: int, datasets: int) -> list[tuple[str, str, object]
     """(table, column, value) for one family and sample size."""
     study = simulate(name, size, datasets)
     # The methods that refit many times or sum over all counts get the first datasets only.
-    share = (1 if size == SIZES[0] else 5) * (4 if FAMILIES[name].costly else 1)
+    share = (1 if size == SIZES[0] else 5) * (8 if FAMILIES[name].costly else 1)
     fits, few = study.fit(), study.fit(datasets // share)
     return [*intervals(study, fits, few), *tests(study, fits, few)]
 

@@ -81,14 +81,15 @@ def combination(model: Model, multiples: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def parameter_table(model: Model, level: float = 0.95) -> pd.DataFrame:
     """The family's own parameters where they are constant, and exp(coefficient) elsewhere."""
-    terms, rows = model.problem.terms, []
+    terms = model.problem.terms
+    rows: list[tuple[Parameter, Any]] = []
     for parameter in model.family.parameters:
         if all(terms[part] == ("Intercept",) for part in parameter.multiples):
             multiples = [parameter.multiples.get(part, 0) for part, _ in model.labels]
             rows.append((parameter, multiples))
-    for (part, term), multiples in zip(model.labels, np.eye(len(model.labels)), strict=True):
+    for (part, term), alone in zip(model.labels, np.eye(len(model.labels)), strict=True):
         if terms[part] != ("Intercept",):
-            rows.append((Parameter(f"exp({part}: {term})", {}), multiples))
+            rows.append((Parameter(f"exp({part}: {term})", {}), alone))
     matrix = np.array([row[1] for row in rows], float)
     linear = wald(*combination(model, matrix), level, reach(model, level, matrix))
     columns = {name: linear[name] for name in ("estimate", "std_error", "conf_low", "conf_high")}

@@ -24,7 +24,7 @@ def with_covariance(model: Model, cov: str, scale: str = "pearson") -> Model:
         raise ValueError(f"cov={cov!r} is not one of: observed, {', '.join(_ROOTS)}.")
     if scale not in _SCALES:
         raise ValueError(f"scale={scale!r} is not one of: {', '.join(_SCALES)}.")
-    if cov != "observed":
+    if cov != "observed" or model.scale is not None:
         model.require_maximum(f"cov={cov!r}")
     if cov == "cluster" and "cluster" not in model.problem.cells:
         raise ValueError("cov='cluster' needs cluster=, the column that names each row's cluster.")
@@ -47,7 +47,8 @@ def with_observed(model: Model) -> Model:
     if model.cov == "observed" and model.scale is None:
         return model
     again = fit_batch(model.family, model.problem, start=model.estimates.coefficients)
-    estimates = model.estimates._replace(root=again.root, flat=again.flat)
+    root = np.where(model.usable[:, None, None], again.root, np.nan)
+    estimates = model.estimates._replace(root=root, flat=again.flat & model.usable[:, None])
     return replace(model, estimates=estimates, cov="observed", scale=None)
 
 

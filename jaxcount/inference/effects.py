@@ -26,7 +26,7 @@ def effect_curve(model: Model, name: str, points: int = 50, level: float = 0.95)
     levels = _variable(model, name).levels
     check_whole("points", points, 2, _MOST_POINTS)
     critical = reach(model, level)
-    grid = np.linspace(*_range(model, name), points, axis=1) if levels is None else None
+    grid = _grid(model, name, int(points)) if levels is None else None
 
     def work(datasets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values: Any = levels
@@ -39,7 +39,7 @@ def effect_curve(model: Model, name: str, points: int = 50, level: float = 0.95)
     with np.errstate(all="ignore"):
         width = np.exp(critical * std_error / estimate)
         ends = {"conf_low": estimate / width, "conf_high": estimate * width}
-    keys = {"value": range(points) if levels is None else levels}
+    keys = {"value": range(int(points)) if levels is None else levels}
     columns = {"estimate": estimate, "std_error": std_error, **ends}
     return model.frame(keys, columns if grid is None else {"value": grid, **columns})
 
@@ -88,14 +88,14 @@ def _values(model: Model, name: str) -> np.ndarray:
     return np.asarray(model.problem.model.columns[name].values, float)
 
 
-def _range(model: Model, name: str) -> np.ndarray:
-    """(2, N): each dataset's least and greatest value."""
+def _grid(model: Model, name: str, points: int) -> np.ndarray:
+    """(N, points), from each dataset's least value to its greatest."""
     values, sizes = _values(model, name), model.problem.sizes
     ends = np.tile([[values.min()], [values.max()]], len(sizes))
     if model.problem.grouped and sizes.any():
         starts = (np.cumsum(sizes) - sizes)[sizes > 0]
         ends[:, sizes > 0] = [end.reduceat(values, starts) for end in (np.minimum, np.maximum)]
-    return ends
+    return np.linspace(ends[0], ends[1], points, axis=1)
 
 
 def _step(model: Model, name: str) -> float:

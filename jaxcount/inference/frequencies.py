@@ -13,7 +13,7 @@ _USUAL_TOP, _HIGHEST_TOP = 100, 10_000
 
 def frequency_table(model: Model, max_count: int | None = None) -> pd.DataFrame:
     """The last row of each dataset holds that count and all above it."""
-    model.require_distribution("Expected frequencies")
+    model.require_distribution("A table of expected frequencies")
     if max_count is not None:
         check_whole("max_count", max_count, 0, _HIGHEST_TOP)
     usual = np.clip(model.problem.largest, 1, _USUAL_TOP).astype(int)
@@ -69,11 +69,13 @@ def _cells(rows: Fitted) -> tuple[np.ndarray, np.ndarray]:
     used, steps = rows.weights > 0, np.arange(_USUAL_TOP + 1)
     highest = np.where(used, rows.counts, 0).max(axis=1) + 1
     highest = np.minimum(highest, np.where(used & rows.censored, rows.counts, np.inf).min(axis=1))
+    if highest.max() <= _USUAL_TOP:
+        observed, expected = _tally(rows, highest.astype(int), steps[: int(highest.max()) + 1])
+        return observed.T, expected.T
     lowest = np.where(used & (rows.counts > 0), rows.counts, highest[:, None]).min(axis=1)
     ranges = np.geomspace(np.maximum(lowest, 1), np.maximum(highest, 1), len(steps) - 2, axis=1)
     ranges = np.pad(np.round(ranges), ((0, 0), (2, 0))) * (highest[:, None] > _USUAL_TOP)
     edges = np.minimum(np.maximum(steps, ranges), highest[:, None])
-    edges = edges[:, : 1 + (edges < highest[:, None]).sum(axis=1).max()]
     seen = [rows.total(rows.counts >= edge[:, None]) for edge in edges.T]
     due = [rows.total(np.exp(rows.evaluate(kernels.log_at_least, x[:, None]))) for x in edges.T]
     observed, expected = (-np.diff(tails, axis=0, append=0) for tails in (seen, due))

@@ -131,7 +131,8 @@ def _is_numeric(given: Any) -> bool:
 
 
 def delta_table(model: Model, function: Callable[[Any], Any], level: float) -> pd.DataFrame:
-    estimates, names = model.estimates, []
+    estimates = model.estimates
+    names: list[str] = []  # filled in when `function` is traced
 
     def values(coefficients: jax.Array) -> tuple[jax.Array, jax.Array]:
         by_part: dict[str, dict[str, jax.Array]] = {part: {} for part in model.family.parts}

@@ -95,7 +95,7 @@ class Model:
         if self.family.quasi:
             raise ValueError(
                 f"{what} needs a distribution, and {self.family.name} has only a mean and a "
-                "variance. Fit family='nb1', which has the same two."
+                "variance. Fit family='genpoisson' or 'nb1', whose variance has the same form."
             )
 
     def require_uncensored(self, what: str) -> None:

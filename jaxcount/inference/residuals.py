@@ -21,7 +21,7 @@ def residuals(model: Model, kind: str = "response", seed: int = 0) -> np.ndarray
     if kind not in KINDS:
         raise ValueError(f"There are no {kind!r} residuals. Choose one of: {', '.join(KINDS)}.")
     if kind == "quantile":
-        model.require_distribution("Quantile residuals")
+        model.require_distribution("A quantile residual")
 
     def work(rows: Fitted) -> list[np.ndarray]:
         if kind == "quantile":

@@ -102,9 +102,8 @@ class Comparison:
 
     def _best(self, criterion: str) -> np.ndarray:
         leading = self._deltas(criterion) < _TIE
-        return np.where(
-            leading.any(axis=1), np.array(self.families, object)[leading.argmax(1)], None
-        )
+        places = np.where(leading.any(axis=1), leading.argmax(axis=1), -1)
+        return np.array([*self.families, None], object)[places]
 
     def _tests(self) -> pd.DataFrame:
         first = self.models[0]

@@ -3,6 +3,7 @@
 import html
 import textwrap
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from jaxcount.inference.coefficients import coefficient_table, parameter_table
 from jaxcount.inference.model import Model
 from jaxcount.results.messages import MEANINGS, explain
 
-Block = str | pd.DataFrame
+Block: TypeAlias = str | pd.DataFrame
 
 MOST_DATASETS = 10
 _MOST_TERMS = 30  # in a batch's summary
