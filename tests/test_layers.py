@@ -21,7 +21,7 @@ LAYERS = [
     {"families"},
     {"distributions"},
     {"special"},
-    {"observations", "extras"},
+    {"observations", "extras", "atomic"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 WITHOUT_JAX = {"data", "files", "datasets", "observations"}

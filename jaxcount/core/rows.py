@@ -16,8 +16,9 @@ import numpy as np
 from jaxcount.core.backend import namespace
 from jaxcount.observations import Array
 
-CAPACITY = 2**15  # rows a call
-_TILE, _COSTLY_TILE = 512, 128
+# No powers of two: buffers a multiple of 4 KB apart contend for the same lines of the cache.
+CAPACITY = 32_000  # rows a call
+_TILE, _COSTLY_TILE = 2000, 100
 
 RowFunction = Callable[..., Array]  # (counts, *predictors) -> one value a row
 
@@ -111,11 +112,11 @@ def _compiled(function: Callable, *leading: Callable) -> Callable:
 
 
 def _buffers(count: int) -> list[np.ndarray]:
-    """This thread's input buffers, aligned so that XLA reads them in place."""
+    """This thread's input buffers, staggered, and aligned so that XLA reads them in place."""
     buffers = vars(_scratch).setdefault("buffers", [])
     while len(buffers) < count:
-        raw = np.ones(CAPACITY + 8)
-        start = -raw.ctypes.data % 64 // 8
+        raw = np.ones(CAPACITY + 512)
+        start = (320 * len(buffers) - raw.ctypes.data) % 4096 // 8
         buffers.append(raw[start : start + CAPACITY])
     return buffers[:count]
 

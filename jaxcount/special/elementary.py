@@ -5,7 +5,7 @@ rule that reuses its value, which keeps nested derivatives short and free of can
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cache
 
 import jax
@@ -16,8 +16,6 @@ from jax.typing import ArrayLike
 
 Pair = tuple[Array, Array]
 
-_LARGEST_SQUARE = (3 - 2 * math.sqrt(2)) ** 2  # of s = (m - 1) / (m + 1), m in [2^-0.5, 2^0.5]
-
 
 def as_float(x: ArrayLike) -> Array:
     """`x` in its own floating type, or in the default one."""
@@ -25,7 +23,7 @@ def as_float(x: ArrayLike) -> Array:
     return x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(float)
 
 
-def polynomial(coefficients: Sequence[float], x: Array) -> Array:
+def polynomial(coefficients: Iterable[float], x: Array) -> Array:
     """c0 + c1 x + c2 x^2 + ..., summed in pairs so that the products do not wait on each other."""
     terms: list = [float(c) for c in coefficients]
     while len(terms) > 1:
@@ -35,15 +33,23 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Array:
 
 
 @cache
-def _atanh_tail(degree: int) -> tuple[float, ...]:
-    """2 (atanh(s) - s) / s^3 in powers of s^2: its series, economised by Chebyshev polynomials."""
-    series = np.polynomial.Polynomial(2 / np.arange(3.0, 33, 2))
-    chebyshev = series.convert(kind=np.polynomial.Chebyshev, domain=[0, _LARGEST_SQUARE])
-    return tuple(chebyshev.cutdeg(degree).convert(kind=np.polynomial.Polynomial).coef)
+def _gap_fraction(order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Polynomials whose ratio is (f - log(1 + f)) / f^2, the integral of t / (1 + f t) on [0, 1].
+
+    They are a Gauss-Legendre sum for it, put over one denominator.
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    numerator, denominator = np.polynomial.Polynomial([0]), np.polynomial.Polynomial([1])
+    for t, weight in zip((1 + nodes) / 2, weights / 2, strict=True):
+        numerator, denominator = numerator * [1, t] + weight * t * denominator, denominator * [1, t]
+    return numerator.coef, denominator.coef
 
 
-def _log_pieces(u: Array, excess: Array) -> tuple[Array, Array, Array]:
-    """(k log 2, f, f - log(1 + f)) for u = 2^k (1 + f), taking f = `excess` = u - 1 at k = 0."""
+def _less_log(x: Array | None, u: Array, excess: Array) -> Array:
+    """x - log(u), or log(u) without an x. Near u = 1 the digits come from `excess` = u - 1.
+
+    It ends in its only division, which stops XLA from copying it into each of its users.
+    """
     info = jnp.finfo(u.dtype)
     integer = np.dtype(f"int{info.bits}")
     bits = lax.bitcast_convert_type(u, integer)
@@ -52,17 +58,13 @@ def _log_pieces(u: Array, excess: Array) -> tuple[Array, Array, Array]:
     # AVX2 cannot convert 64-bit integers, so the exponent is read through a float's low bits.
     carrier = np.array(1.5 * 2.0**info.nmant, u.dtype)
     power = lax.bitcast_convert_type(exponent + carrier.view(integer), u.dtype) - carrier
-    f = jnp.where(power == 0, excess, mantissa - 1)
-    s = f / (2 + f)
-    square = s * s
-    gap = s * (f - square * polynomial(_atanh_tail(7 if info.bits == 64 else 3), square))
-    irregular = jnp.where(u == 0, -jnp.inf, jnp.where(u > 0, u, jnp.nan))
-    return jnp.where((u > 0) & (u < jnp.inf), power * math.log(2), irregular), f, gap
-
-
-def _log(u: Array, excess: Array) -> Array:
-    whole, f, gap = _log_pieces(u, excess)
-    return whole + (f - gap)
+    f = jnp.where(power == 0, excess, mantissa - 1)  # u = 2^power (1 + f)
+    whole = jnp.where(u < jnp.inf, power * math.log(2), u)
+    whole = jnp.where(u > 0, whole, jnp.where(u == 0, -jnp.inf, jnp.nan))
+    above, below = (polynomial(side, f) for side in _gap_fraction(8 if info.bits == 64 else 4))
+    if x is None:
+        return ((whole + f) * below - f * f * above) / below
+    return ((x - f - whole) * below + f * f * above) / below
 
 
 @jax.custom_jvp
@@ -78,7 +80,7 @@ reciprocal.defjvps(lambda dx, inverse, x: -dx * inverse * inverse)
 def log(x: Array) -> Array:
     """The natural logarithm."""
     x = as_float(x)
-    return _log(x, x - 1)
+    return _less_log(None, x, x - 1)
 
 
 log.defjvps(lambda dx, _, x: dx * reciprocal(x))
@@ -88,7 +90,7 @@ log.defjvps(lambda dx, _, x: dx * reciprocal(x))
 def log1p(x: Array) -> Array:
     """log(1 + x)."""
     x = as_float(x)
-    return _log(1 + x, x)
+    return _less_log(None, 1 + x, x)
 
 
 log1p.defjvps(lambda dx, _, x: dx * reciprocal(1 + x))
@@ -97,8 +99,7 @@ log1p.defjvps(lambda dx, _, x: dx * reciprocal(1 + x))
 @jax.custom_jvp
 def log_gap(x: Array, one_plus_x: Array) -> Array:
     """x - log(1 + x) to full relative accuracy, near 0 and, given `one_plus_x`, near -1."""
-    whole, f, gap = _log_pieces(one_plus_x, x)
-    return (x - f - whole) + gap
+    return _less_log(x, one_plus_x, x)
 
 
 @log_gap.defjvp
@@ -136,7 +137,7 @@ softplus.defjvps(lambda dx, _, x: dx * sigmoids(x)[0])
 @jax.custom_jvp
 def log1mexp(x: Array) -> Array:
     """log(1 - exp(x)) for x <= 0."""
-    return _log(-jnp.expm1(x), -jnp.exp(x))
+    return _less_log(None, -jnp.expm1(x), -jnp.exp(x))
 
 
 log1mexp.defjvps(lambda dx, _, x: dx * jnp.exp(x) * reciprocal(_expm1(x)))

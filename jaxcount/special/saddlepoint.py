@@ -42,10 +42,14 @@ def negative_binomial_peak(n: Array, log_alpha: Array) -> Array:
     return jnp.where(n > 0, poisson_peak(n) + widening, 0.0)
 
 
+@jax.custom_jvp
 def _size(log_alpha: Array) -> Array:
     """1 / alpha, kept finite so that alpha = 0 gives the Poisson."""
     largest = 0.45 * math.log(jnp.finfo(jnp.result_type(log_alpha, float)).max)
     return jnp.exp(jnp.where(log_alpha < -largest, largest, -log_alpha))
+
+
+_size.defjvps(lambda change, size, _: -change * size)
 
 
 @jax.custom_jvp
