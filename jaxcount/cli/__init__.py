@@ -1,5 +1,6 @@
 """The `jaxcount` command. Nothing heavy is imported until the arguments are known to be good."""
 
+import atexit
 import gc
 import os
 import sys
@@ -39,14 +40,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _start_process(*, cache: bool) -> None:
-    # Imports make many objects and free none, so collecting among them is wasted time.
-    gc.disable()
-    import jaxcount.cli.commands  # noqa: F401
-    from jaxcount.batch.cache import enable_compilation_cache
-
-    gc.freeze()
-    gc.enable()
+    # Imports make many objects and free none, so collecting among them, or at exit, is wasted.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     if cache:
+        from jaxcount.batch.cache import enable_compilation_cache
+
         try:
             enable_compilation_cache()
         except (OSError, RuntimeError) as error:  # the latter where there is no home folder

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jaxcount import api
 from jaxcount.cli.inputs import locate, read_job, read_new_rows
-from jaxcount.cli.messages import Exit, printable, say
+from jaxcount.cli.messages import Exit, printable
 from jaxcount.cli.output import check_targets, opened, write_csv, write_json
 from jaxcount.core.status import Status
 from jaxcount.extras import require
@@ -32,6 +32,7 @@ def fit(arguments: Namespace) -> Exit:
     )
     if arguments.save:
         result.save(arguments.save)
+    _report(result, arguments.report)
     if test:
         _print(result.test(**test), arguments)
     elif arguments.show or _format(arguments) != "table":
@@ -40,7 +41,7 @@ def fit(arguments: Namespace) -> Exit:
         _print(getattr(result, name)(**{"level": arguments.level} if has_level else {}), arguments)
     else:
         _print(_summary(result, arguments.level), arguments)
-    return _finish(result, [result.model], arguments)
+    return _exit_code([result.model])
 
 
 def compare(arguments: Namespace) -> Exit:
@@ -48,6 +49,7 @@ def compare(arguments: Namespace) -> Exit:
     data, keywords, _ = read_job(arguments)
     families = [x for listed in arguments.families or [api.COMPARED] for x in listed]
     result = api.compare(arguments.formula, data, families, **keywords, **_options(arguments))
+    _report(result, arguments.report)
     if arguments.show == "best":
         best = {name: np.atleast_1d(result.best(name)) for name in ("aic", "bic")}
         _print(result.models[0].frame({}, best), arguments)
@@ -55,7 +57,7 @@ def compare(arguments: Namespace) -> Exit:
         _print(getattr(result, arguments.show or "table")(), arguments)
     else:
         _print(result.summary(), arguments)
-    return _finish(result, result.models, arguments)
+    return _exit_code(result.models)
 
 
 def predict(arguments: Namespace) -> Exit:
@@ -164,13 +166,11 @@ def _print(content: pd.DataFrame | str, arguments: Namespace) -> None:
             (write_csv if form == "csv" else write_json)(content, stream)
 
 
-def _finish(result: Any, models: Sequence[Model], arguments: Namespace) -> Exit:
-    if arguments.report:
+def _report(result: Any, path: str | None) -> None:
+    if path:
         from jaxcount.plots import report
 
-        report(result, arguments.report)
-        say("note", f"Wrote {arguments.report}.")
-    return _exit_code(models)
+        report(result, path)
 
 
 def _exit_code(models: Sequence[Model]) -> Exit:

@@ -80,7 +80,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         ("compare", "fit several families to the same rows, and rank them", _compare),
         ("predict", "predict from a saved fit", _predict),
     ):
-        add_options(commands.add_parser(name, help=purpose, description=purpose, **style))
+        usage = f"jaxcount {name} {'MODEL FILE' if name == 'predict' else 'FILE FORMULA'} [options]"
+        style |= {"help": purpose, "description": purpose, "usage": usage}
+        add_options(commands.add_parser(name, **style))
     return parser.parse_args(argv)
 
 

@@ -15,10 +15,10 @@ class Samples(NamedTuple):
     frame: pd.DataFrame
     keys: Mapping[str, pd.Index]  # the columns that could identify a row, as they are written
 
-    def best_key(self, labels: pd.Index) -> tuple[pd.Index | None, int]:
+    def best_key(self, labels: pd.Index) -> tuple[pd.Index, int]:
         """The column that holds the most of these labels, and how many that is."""
         found = [(key, int(labels.isin(key).sum())) for key in self.keys.values()]
-        return max(found, key=lambda pair: pair[1], default=(None, 0))
+        return max(found, key=lambda pair: pair[1], default=(labels[:0], 0))
 
 
 def open_samples(samples: FilePath | pd.DataFrame, **dialect: Unpack[Dialect]) -> Samples:
@@ -45,8 +45,8 @@ def pair(obs: pd.DataFrame, samples: Samples, title: str) -> pd.DataFrame:
     """`obs` with the samples' columns. Its index holds text labels, or else row numbers."""
     labelled = obs.index.dtype.kind != "i"
     labels = obs.index.astype(str)
-    key, found = samples.best_key(labels) if labelled else (None, 0)
-    if key is not None and found:
+    key, found = samples.best_key(labels) if labelled else (labels[:0], 0)
+    if found:
         if found < len(labels):
             raise ValueError(
                 f"{samples.title} has no row for {labels[~labels.isin(key)][0]!r} of {title} "

@@ -128,9 +128,9 @@ class Source:
         if isinstance(self.content, Grid):
             return read_column(self.cells([position]), kind, self.marks)
         column = self.content.column(position)  # whose type is already known
-        if kind == "text":
-            column = column.cast(pa.string())
-        return column.to_pandas().array
+        if kind != "text":
+            return column.to_pandas().array
+        return np.array([None if x is None else str(x) for x in column.to_pylist()], object)
 
     def cells(self, positions: Sequence[int]) -> Cells:
         """The cells of some columns, row after row."""

@@ -28,10 +28,15 @@ def split_wide(
     names = pd.Index(source.names, dtype=object)
     numeric, text = _contents(source)
     first = int(np.argmax(numeric | text))
-    if fold(names[first]) in _HEADINGS | set(map(fold, samples.keys if samples else ())):
+    taken = [source.find(name) for name in covariates]
+    key, in_header = samples.best_key(names[numeric]) if samples else (names[:0], 0)
+    headings = _HEADINGS | set(map(fold, samples.keys if samples else ()))
+    if fold(names[first]) in headings or (in_header and names[first] not in key):
         numeric[first], text[first] = False, True
+    elif numeric[first] and not (in_header or chosen or first in taken):
+        text[first] = _numbers_the_rows(source, first, bool(transpose))
+        numeric[first] = not text[first]
     labels = pd.Index(source.column(int(np.argmax(text)), "text")) if text.any() else None
-    key, in_header = samples.best_key(names[numeric]) if samples else (None, 0)
     if transpose is None and samples:
         transpose = in_header > (0 if labels is None else samples.best_key(labels)[1])
     if transpose and in_header and (others := numeric & ~names.isin(key)).any():
@@ -40,7 +45,6 @@ def split_wide(
             f"Left out {others.sum():,} column(s) of {source.title} that the table of samples "
             f"does not list; the first is {names[others][0]!r}."
         )
-    taken = [source.find(name) for name in covariates]
     numeric[taken] = False
     columns = np.flatnonzero(numeric) if chosen is None else np.array(chosen)
     if not len(columns):
@@ -54,6 +58,15 @@ def split_wide(
     described = [name for i, name in enumerate(names) if name and text[i] and i not in taken]
     obs = source.frame({**dict.fromkeys(described, "text"), **covariates})
     return values, obs.set_axis(rows), names[columns]
+
+
+def _numbers_the_rows(source: Source, column: int, transpose: bool) -> bool:
+    """Whether a first column of numbers is a run such as 1, 2, 3, or the IDs of datasets."""
+    cells = pd.to_numeric(pd.Series(source.column(column, "text")), errors="coerce")
+    is_run = len(cells) > 3 and (cells.diff()[1:] == 1).all()
+    if found := bool(is_run or (transpose and len(cells) > 20 and cells.is_unique)):
+        note(f"Took the column {source.names[column]!r} of {source.title} for the rows' labels.")
+    return found
 
 
 def _contents(source: Source) -> tuple[np.ndarray, np.ndarray]:

@@ -67,7 +67,8 @@ def test_compare_by_group(run, table):
     command = ("compare", "salamanders", "count ~ 1", "--by", "spp", "--families", "poisson,nb2")
     expected = jc.compare("count ~ 1", SALAMANDERS, ["poisson", "nb2"], by="spp")
     assert table(*command)["aic"].tolist() == expected.table()["aic"].tolist()
-    assert table(*command, "--show", "best")["aic"].tolist() == expected.best().tolist()
+    best = json.loads(run(*command, "--show", "best", "--format", "json"))
+    assert {row["dataset"]: row["bic"] for row in best} == expected.best("bic").to_dict()
     assert run(*command) == expected.summary() + "\n"
 
 

@@ -42,12 +42,21 @@ def test_columns_that_are_not_samples_are_left_out():
         check(read_counts("wide.csv", samples="shuffled.csv"))
 
 
+def test_numbers_that_label_the_rows_are_not_counts():
+    WIDE.T.set_axis([7157, 672, 60]).to_csv("wide.csv", index_label="entrez")
+    check(read_counts("wide.csv", samples="shuffled.csv"), ["7157", "672", "60"])
+    WIDE.assign(group=GROUPS).set_axis(range(1, 5)).to_csv("wide.csv", index_label="quadrat")
+    with pytest.warns(FileWarning, match="'quadrat'"):
+        check(read_counts("wide.csv"))
+
+
 def test_one_table_of_covariates_and_counts():
     WIDE.assign(group=GROUPS, depth=[1.5, 2, 3, 4]).reset_index(drop=True).to_csv("wide.csv")
     check(read_counts("wide.csv", covariates=["depth"]))
     check(read_counts("wide.csv", datasets=["a:c"]))
 
 
+@pytest.mark.filterwarnings("ignore:Took the column")
 def test_a_stray_cell_or_an_unlisted_sample_is_named():
     WIDE.astype(str).replace("7", "lost").to_csv("wide.csv")
     with pytest.raises(ValueError, match="row 4 of column 'b' is 'lost'"):

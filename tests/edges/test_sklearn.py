@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import PoissonRegressor
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -44,6 +45,10 @@ def test_exposure():
     assert model.log_prob(X, y, time).sum() == pytest.approx(model.loglik_)
     with pytest.raises(ValueError, match="exposure"):
         model.score(X, y)
+    with config_context(enable_metadata_routing=True):
+        model.set_fit_request(exposure=True).set_score_request(exposure=True)
+        scores = cross_val_score(model, X * 2, y * 2, cv=2, params={"exposure": time * 2})
+    np.testing.assert_allclose(scores, model.score(X, y, exposure=time))
 
 
 def test_a_search_over_a_pipeline_finds_the_overdispersion():
