@@ -11,11 +11,11 @@ from jaxcount.batch.runner import gather
 from jaxcount.core.estimate import estimate
 from jaxcount.core.likelihood import for_family, part_slices, predictors
 from jaxcount.core.status import Status
-from jaxcount.inference import kernels
 from jaxcount.inference.fitted import null_vectors, totals_by, weights_of
 from jaxcount.inference.likelihood_ratio import in_order, twice_the_gain, warn_if_robust
 from jaxcount.inference.model import Model, check_level, check_whole
 from jaxcount.inference.refitting import refit, subset, without_columns
+from jaxcount.inference.sampling import generator, sample
 from jaxcount.observations import Observations
 
 _MOST_REPLICATES = 1_000_000
@@ -74,7 +74,7 @@ def _replicate(
         source = _Replicates(model, datasets, n, np.repeat(sizes[datasets], n))
 
         def on_chunk(chunk: np.ndarray, source: _Replicates = source) -> np.ndarray:
-            random = kernels.generator(seed, source.datasets[0] * n + chunk)
+            random = generator(seed, source.datasets[0] * n + chunk)
             with np.errstate(all="ignore"):
                 return work(source.owners(chunk), random)
 
@@ -91,10 +91,11 @@ def interval_table(model: Model, n: int, seed: int, level: float, parametric: bo
         warn_if_robust(model, "The parametric bootstrap")
 
     def work(owners: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        copies, start = _copies(model, owners), model.estimates.coefficients[owners]
-        copies = (
-            _simulated(model, copies, start, random) if parametric else _resampled(copies, random)
-        )
+        start = model.estimates.coefficients[owners]
+        if parametric:
+            copies = _simulated(model, owners, random)
+        else:
+            copies = _resampled(_copies(model, owners), random)
         # From a limit the way back is hard to see, so those replicates get a full search.
         found = refit(model.family, copies, start, model.estimates.flat[owners].any(axis=1))
         lost = (found.status >= Status.NO_INFORMATION)[:, None]
@@ -171,12 +172,13 @@ def _one_row_each(observations: Observations) -> Observations:
     return copied._replace(counts=counts, weights=real.astype(float))
 
 
-def _simulated(
-    model: Model, observations: Observations, coefficients: np.ndarray, random: np.random.Generator
-) -> Observations:
-    observations = _one_row_each(observations)
-    at, used = list(predictors(observations, coefficients).values()), weights_of(observations) > 0
-    counts = np.where(used, kernels.sample(model.family, at, observations.counts.shape, random), 1)
+def _simulated(model: Model, owners: np.ndarray, random: np.random.Generator) -> Observations:
+    distinct, members = np.unique(owners, return_inverse=True)
+    originals = _one_row_each(_copies(model, distinct))
+    at = list(predictors(originals, model.estimates.coefficients[distinct]).values())
+    observations = subset(originals, members)
+    used = weights_of(observations) > 0
+    counts = np.where(used, sample(model.family, at, members, used.shape[1], random), 1)
     if observations.censored is None:
         return observations._replace(counts=counts)
     seen, censored = observations.counts, observations.censored
@@ -197,7 +199,7 @@ def lr_test(first: Model, second: Model, n: int, seed: int) -> pd.DataFrame:
     warn_if_robust(alternative, what)
 
     def work(owners: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        small = _simulated(null, _copies(null, owners), null.estimates.coefficients[owners], random)
+        small = _simulated(null, owners, random)
         large = _one_row_each(_copies(alternative, owners))
         large = large._replace(counts=small.counts, censored=small.censored)
         fits = estimate(null.family, small), estimate(alternative.family, large)

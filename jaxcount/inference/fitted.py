@@ -124,8 +124,8 @@ def fitted(model: Model, datasets: np.ndarray, given: Observations | None = None
     )
 
 
-def determined(rows: Fitted) -> Fitted:
-    """`rows`, with NaN predictors where equally good fits give different distributions.
+def determined(rows: Fitted, moment: kernels.Quantity = kernels.mean) -> Fitted:
+    """`rows`, with NaN predictors where equally good fits differ in this moment.
 
     One step along an arbitrary mix of the flat directions tells: a row that has reached its limit,
     such as a mean of 0, stays there.
@@ -142,7 +142,7 @@ def determined(rows: Fitted) -> Fitted:
     length = np.maximum(np.abs(np.broadcast_arrays(*moves)).max(axis=0), _VAST)
     here = [predictor[loose] for predictor in rows.predictors]
     there = [predictor + move / length for predictor, move in zip(here, moves, strict=True)]
-    before, after = (kernels.evaluate(rows.family, kernels.mean, at) for at in (here, there))
+    before, after = (kernels.evaluate(rows.family, moment, at) for at in (here, there))
     moved = np.zeros((len(rows.flat), before.shape[1]), bool)
     moved[loose] = np.abs(after - before) > _UNMOVED * (1 + before)
     if not moved.any():
@@ -175,7 +175,12 @@ def by_dataset(model: Model, work: Callable[[Fitted], T], depth: int = 1) -> T:
         with np.errstate(all="ignore"):  # rows without an estimate run through as NaN
             return work(fitted(model, datasets))
 
-    return gather(on_chunk, model.problem, depth)
+    return gather(on_chunk, model.problem, _depth(model, depth))
+
+
+def _depth(model: Model, depth: int) -> int:
+    """The values held for each row, counting those that the check for aliased terms needs."""
+    return max(depth, len(model.labels) if model.estimates.aliased.any() else 1)
 
 
 def by_row(
@@ -183,13 +188,14 @@ def by_row(
     work: Callable[[Fitted], Sequence[np.ndarray]],
     new_data: Any = None,
     depth: int = 1,
+    mean_only: bool = False,
     **given: Any,
 ) -> np.ndarray:
     """The K (B, R) arrays of `work`, in the order of the input's rows or those of `new_data`.
 
     The shape is (K, rows), or (K, rows, datasets) where every dataset has every row.
     """
-    problem, new = model.problem, None
+    problem, new, depth = model.problem, None, _depth(model, depth)
     if new_data is not None:
         new = problem.read_new_data(new_data, parts=model.family.parts, **given)
         depth *= -(-new.n_rows // max(int(problem.sizes.min()), 1))
@@ -207,6 +213,8 @@ def by_row(
             observations, places = problem.new_observations(new, datasets)
         with np.errstate(all="ignore"):
             rows = determined(fitted(model, datasets, observations))
+            if new is not None and not mean_only:  # a dispersion may be open outside the data
+                rows = determined(rows, kernels.variance)
             values = np.array([np.broadcast_to(value, rows.counts.shape) for value in work(rows)])
         if gaps:  # a missing cell has weight 0 and made-up values
             values[:, (rows.weights == 0) & (rows.exposure != 0)] = np.nan

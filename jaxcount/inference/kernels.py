@@ -80,17 +80,3 @@ def scores(
         for key, result in zip(("value", *piece.parts), results, strict=False):
             totals[key] += result
     return list(totals.values())
-
-
-def generator(seed: int, datasets: np.ndarray) -> np.random.Generator:
-    """A chunk's own random stream, so that results do not depend on the order of the work."""
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise ValueError(f"seed must be a whole number from 0 up, such as 1, and {seed!r} is not.")
-    return np.random.default_rng([int(seed), int(datasets[0])])
-
-
-def sample(
-    family: Family, predictors: Predictors, shape: tuple[int, ...], random: np.random.Generator
-) -> np.ndarray:
-    """Random counts of a shape to which the predictors broadcast."""
-    return evaluate(family, draw, predictors, random.integers(2**53, size=shape).astype(float))

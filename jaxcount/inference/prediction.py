@@ -9,13 +9,19 @@ from jaxcount.families import Family
 from jaxcount.inference import kernels
 from jaxcount.inference.fitted import Fitted, by_row, row_table, std_error_of
 from jaxcount.inference.model import Model, check_whole
+from jaxcount.inference.sampling import generator, sample
 from jaxcount.inference.small_sample import reach
 
 KINDS = ("mean", "rate", "variance", "zero", "probability", "quantile")
 
-_MOST_DRAWS = 2**30
+_MEANS = ("mean", "rate")
+_MOST_DRAWS = 2**28
 _SLACK = 1e-12  # keeps the quantile of P(Y <= n) at n, however the two were rounded
-_ERRORS = np.linspace(-4, 4, 33)  # of the fitted mean, in standard errors
+
+# Points and weights for a standard normal error: Gauss's three if it is slight, else a fine grid.
+_COARSE = np.array([-(3**0.5), 0, 3**0.5]), np.array([1.0, 4.0, 1.0])
+_FINE = np.linspace(-4, 4, 33), np.exp(-(np.linspace(-4, 4, 33) ** 2) / 2)
+_SLIGHT = 0.3
 
 
 def predict(
@@ -27,7 +33,11 @@ def predict(
     **given: Any,
 ) -> np.ndarray:
     at = _check_kind(model, kind, k, q)
-    return by_row(model, lambda rows: [_estimate(model, rows, kind, at)], new_data, **given)[0]
+
+    def work(rows: Fitted) -> list[np.ndarray]:
+        return [_estimate(model, rows, kind, at)]
+
+    return by_row(model, work, new_data, mean_only=kind in _MEANS, **given)[0]
 
 
 def interval_table(
@@ -58,8 +68,8 @@ def interval_table(
             columns = [_unexposed(rows, *pair) for pair in zip(columns, certain, strict=True)]
         return [estimate, *columns]
 
-    depth = len(model.labels) + (len(_ERRORS) if interval == "prediction" else 0)
-    values = by_row(model, work, new_data, depth, **given)
+    mean_only = kind in _MEANS and interval == "confidence"
+    values = by_row(model, work, new_data, len(model.labels), mean_only, **given)
     return row_table(model, ("estimate", "std_error", "conf_low", "conf_high"), values)
 
 
@@ -71,11 +81,13 @@ def simulate(
     check_whole("n", n, 1, _MOST_DRAWS // max(int(model.problem.sizes.sum()), 1))
 
     def work(rows: Fitted) -> Any:
-        random = kernels.generator(seed, rows.datasets)
-        counts = kernels.sample(rows.family, rows.predictors, (n, *rows.counts.shape), random)
-        return _unexposed(rows, counts, 0)
+        random = generator(seed, rows.datasets)
+        size, n_rows = rows.counts.shape
+        members = np.tile(np.arange(size), int(n))
+        counts = sample(rows.family, rows.predictors, members, n_rows, random)
+        return _unexposed(rows, counts.reshape(-1, size, n_rows), 0)
 
-    return by_row(model, work, new_data, n, **given)
+    return by_row(model, work, new_data, int(n), **given)
 
 
 def _check_kind(model: Model, kind: str, k: int | None, q: float | None) -> float:
@@ -98,7 +110,7 @@ def _estimate(model: Model, rows: Fitted, kind: str, at: float) -> np.ndarray:
     if kind in ("zero", "probability"):
         return _unexposed(rows, np.exp(rows.evaluate(kernels.log_prob, at)), at == 0)
     if kind == "quantile":
-        alone = [predictor[..., None] for predictor in rows.predictors]
+        alone = np.array(np.broadcast_arrays(*rows.predictors))[..., None]
         return _unexposed(rows, _quantile(rows.family, alone, np.ones(1), at), 0)
     if kind == "variance":
         scale = 1 if model.scale is None else model.scale[rows.datasets, None]
@@ -141,29 +153,28 @@ def _prediction(rows: Fitted, level: float) -> list[np.ndarray]:
     std_error = std_error_of(spread, rows.flat)
     direction = np.where(rows.flat[:, None], 0, spread) / std_error[..., None]
     direction = np.where(std_error[..., None] == 0, 0, direction)
-    mixed = [
-        predictor[..., None] + (moves * direction).sum(axis=2, keepdims=True) * _ERRORS
-        for predictor, moves in zip(rows.predictors, rows.whitened(), strict=True)
-    ]
-    shares = np.exp(-(_ERRORS**2) / 2)
-    tails = (0.5 - level / 2, 0.5 + level / 2)
-    ends = [_quantile(rows.family, mixed, shares / shares.sum(), q) for q in tails]
-    return [np.sqrt(rows.evaluate(kernels.variance) + std_error**2), *ends]
+    moves = np.array([(own * direction).sum(axis=2) for own in rows.whitened()])
+    centres = np.array([np.broadcast_to(at, std_error.shape) for at in rows.predictors])
+    variance = rows.evaluate(kernels.variance)
+    slight = (std_error < _SLIGHT * np.sqrt(variance)) & (np.abs(moves).max(axis=0) < _SLIGHT)
+    ends = np.empty((2, *std_error.shape))
+    for chosen, (errors, shares) in ((slight, _COARSE), (~slight, _FINE)):
+        mixed = centres[:, chosen, None] + moves[:, chosen, None] * errors
+        for end, q in zip(ends, (0.5 - level / 2, 0.5 + level / 2), strict=True):
+            end[chosen] = _quantile(rows.family, mixed, shares / shares.sum(), q)
+    return [np.sqrt(variance + std_error**2), *ends]
 
 
-def _quantile(
-    family: Family, predictors: list[np.ndarray], shares: np.ndarray, q: float
-) -> np.ndarray:
-    """(B, R) quantiles of mixtures, whose components lie along the predictors' last axis."""
-    stacked = np.array(np.broadcast_arrays(*predictors))
-    flat = stacked.reshape(len(stacked), -1, len(shares))
+def _quantile(family: Family, predictors: np.ndarray, shares: np.ndarray, q: float) -> np.ndarray:
+    """Quantiles of mixtures, from predictors of shape (parts, ..., components)."""
+    flat = predictors.reshape(len(predictors), predictors[0, ..., 0].size, len(shares))
     below = np.full(flat.shape[1], -1.0)
     above = np.where(np.isnan(flat).any(axis=(0, 2)), np.nan, np.inf)
     while True:
         probe = np.where(above == np.inf, 4 * below + 7, np.floor(below / 2 + above / 2))
         active = np.flatnonzero((below < probe) & (probe < above))
         if not len(active):
-            return above.reshape(stacked.shape[1:-1])
+            return above.reshape(predictors.shape[1:-1])
         probe = probe[active]
         log_beyond = kernels.evaluate(
             family, kernels.log_at_least, list(flat[:, active]), probe[:, None] + 1

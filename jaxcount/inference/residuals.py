@@ -8,6 +8,7 @@ from jaxcount.core.estimate import estimate
 from jaxcount.inference import kernels
 from jaxcount.inference.fitted import Fitted, by_dataset, by_row, determined
 from jaxcount.inference.model import Model
+from jaxcount.inference.sampling import generator
 from jaxcount.observations import Observations
 
 KINDS = ("response", "pearson", "deviance", "quantile")
@@ -25,7 +26,7 @@ def residuals(model: Model, kind: str = "response", seed: int = 0) -> np.ndarray
 
     def work(rows: Fitted) -> list[np.ndarray]:
         if kind == "quantile":
-            values = _quantile(rows, kernels.generator(seed, rows.datasets))
+            values = _quantile(rows, generator(seed, rows.datasets))
         elif kind == "deviance":
             sign = np.where(rows.censored, 1, _response(rows))
             values = np.copysign(np.sqrt(_unit_deviance(rows)), sign)

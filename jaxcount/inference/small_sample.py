@@ -19,13 +19,17 @@ def normal_reach(level: float) -> float:
     return float(special.ndtri(0.5 + level / 2))
 
 
+def is_widened(model: Model) -> bool:
+    return "dispersion" in model.family.parts or model.cov in ("hc0", "cluster")
+
+
 def reach(model: Model, level: float, multiples: np.ndarray | None = None) -> np.ndarray:
     """(N, 1), or (N, K) for the combinations of coefficients with these (K, P) `multiples`."""
     normal, parts = normal_reach(level), np.array(model.keys["part"])
+    if not is_widened(model):
+        return np.full((len(model), 1), normal)
     if model.cov == "cluster":
         return _student(_count(model, clusters=True) - 1, level)
-    if "dispersion" not in parts and model.cov != "hc0":
-        return np.full((len(model), 1), normal)
 
     def for_part(part: str, size: np.ndarray) -> np.ndarray:
         spent = (~model.estimates.aliased[:, parts == part]).sum(axis=1)

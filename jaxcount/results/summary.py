@@ -11,6 +11,7 @@ import pandas as pd
 from jaxcount.core.status import STATUS_NAMES
 from jaxcount.inference.coefficients import coefficient_table, parameter_table
 from jaxcount.inference.model import Model
+from jaxcount.inference.small_sample import is_widened
 from jaxcount.results.messages import MEANINGS, explain
 
 Block: TypeAlias = str | pd.DataFrame
@@ -125,7 +126,9 @@ def describe(model: Model) -> list[Block]:
     if model.regularisation:
         lines.append(f"Penalties and limits: {', '.join(model.regularisation)}")
     if np.isfinite(model.estimates.root).any():
-        lines.append(f"Standard errors: {_COVARIANCES.get(model.cov, model.cov)}")
+        lines.append(f"Standard errors: {_COVARIANCES[model.cov]}")
+        if is_widened(model) and not model.problem.many:
+            lines.append("Intervals: 95%, widened for the sample's size; the p-values are not")
     return ["\n".join(lines), *(_batch(model) if model.problem.many else _single(model))]
 
 

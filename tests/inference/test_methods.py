@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import jaxcount as jc
-from jaxcount.families import FAMILIES
+from jaxcount.distributions import Distribution
+from jaxcount.families import FAMILIES, Family
 from jaxcount.inference.expected import row_information
 from jaxcount.inference.kernels import scores
 
@@ -229,3 +231,21 @@ def test_what_is_not_valid_is_refused(options, call, message):
     fit = jc.fit("y ~ x + g", sample(), **options)
     with pytest.raises(ValueError, match=message):
         call(fit)
+
+
+def test_a_users_own_family_gets_the_same_inference():
+    class Geometric(Distribution):
+        log_mu: jax.Array
+
+        def log_kernel(self, n):
+            return n * self.log_mu - (n + 1) * jax.nn.softplus(self.log_mu)
+
+    family = Family("geometric", ("count",), Geometric, FAMILIES["poisson"].starts)
+    data = sample()
+    fit = jc.fit("y ~ x", data, family, cov="expected")
+    design = np.column_stack([np.ones(len(data)), data["x"]])
+    mean, y = np.exp(design @ fit.table()["estimate"]), data["y"]
+    assert_allclose(fit.predict(), mean, rtol=1e-6)
+    assert_allclose(fit.covariance(), np.linalg.inv(design.T * (mean / (1 + mean)) @ design), 1e-6)
+    saturated = stats.geom.logpmf(y + 1, 1 / (1 + y)).sum()
+    assert (fit.residuals("deviance") ** 2).sum() == pytest.approx(2 * (saturated - fit.loglik))

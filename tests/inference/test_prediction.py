@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,8 +66,6 @@ def test_simulations_follow_the_fitted_distributions():
 
 
 def test_the_error_of_a_probability_is_the_delta_methods():
-    import jax.numpy as jnp
-
     _, fit, _ = fit_and_distribution()
 
     def zero(b):
@@ -205,3 +204,17 @@ def test_effects_are_averages_of_predictions(term):
 def test_a_bad_request_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         fit_and_distribution()[1].predict(**options)
+
+
+def test_the_log_series_limit_still_predicts():
+    counts = np.repeat([1, 2, 3, 40], [30, 3, 1, 1])
+    fit = jc.fit(counts=counts, family="truncated_nb")
+    assert fit.status == "boundary"
+    assert_allclose(fit.predict(), counts.mean(), rtol=1e-5)  # the log-series matches the mean
+
+
+def test_simulations_of_small_and_huge_counts_side_by_side():
+    counts = np.array([[2, 10**9, 0], [4, 10**9, 0]])
+    draws = jc.fit_many(counts=counts, family="poisson").simulate(4000)
+    assert_allclose(draws.mean(axis=(0, 1)), [3, 1e9, np.nan], rtol=0.03)
+    assert_allclose(draws.var(axis=(0, 1)), [3, 1e9, np.nan], rtol=0.06)
