@@ -47,16 +47,14 @@ def open_run(
     run = folder / f"jaxcount-{data}-{name}-{settings}"
 
     folder.mkdir(parents=True, exist_ok=True)
-    joining = run.is_dir() or folder in _opened.get(source, ())
-    for other in filter(None, map(_RUN.fullmatch, os.listdir(folder))):
-        if other["data"] != data:
-            differs = "other data, formulas, offsets or weights"
-        elif other["family"] == name:
-            differs = "" if other[0] == run.name else "other options, or by another version"
-        else:
-            differs = "" if joining else f"another family than {family.name}"
-        if differs:
-            raise ValueError(f"The checkpoint in {str(path)!r} was made with {differs}. {_REMEDY}")
+    runs = list(filter(None, map(_RUN.fullmatch, os.listdir(folder))))
+    for clash, what in (
+        (any(other["data"] != data for other in runs), "other data, formulas, offsets or weights"),
+        (any(other["family"] == name for other in runs), "other options, or by another version"),
+        (runs and folder not in _opened.get(source, ()), f"another family than {family.name}"),
+    ):
+        if clash and not run.is_dir():
+            raise ValueError(f"The checkpoint in {str(path)!r} was made with {what}. {_REMEDY}")
     run.mkdir(exist_ok=True)
     _opened.setdefault(source, set()).add(folder)
     return run

@@ -3,14 +3,14 @@
 import pickle
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from typing import Any
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from jaxcount.batch.threads import Finished, cores, in_flight
+from jaxcount.batch.threads import Finished, cores, in_flight, single_blas_thread
 from jaxcount.batch.worker import Task
 from jaxcount.core.estimate import Estimates
 from jaxcount.families import FAMILIES, Family
@@ -50,11 +50,12 @@ def on_executor(
     own = None if is_built_in(family) else family
     key = family.name if own is None else _keys.setdefault(own, uuid4().hex)
     submit, workers = _interface(executor)
-    return in_flight(
-        lambda chunk: submit(Task(key, own, *load(chunk), ridge)),
-        chunks,
-        lambda: 2 * max(workers(), 1),
-    )
+    with single_blas_thread():  # for workers that are threads of this process
+        yield from in_flight(
+            lambda chunk: submit(Task(key, own, *load(chunk), ridge)),
+            chunks,
+            lambda: 2 * max(workers(), 1),
+        )
 
 
 def _interface(executor: Any) -> tuple[Callable[[Task], Future], Callable[[], int]]:
@@ -68,7 +69,7 @@ def _interface(executor: Any) -> tuple[Callable[[Task], Future], Callable[[], in
 
 
 def _dask_interface(
-    client: Any, executor: Executor
+    client: Any, executor: Any
 ) -> tuple[Callable[[Task], Future], Callable[[], int]]:
     import dask
 

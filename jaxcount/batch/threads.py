@@ -17,6 +17,8 @@ Finished = Generator[tuple[np.ndarray, T], None, None]  # each chunk's datasets,
 
 _WAKE = 0.2  # seconds; on some systems a wait with no timeout is deaf to Ctrl-C
 
+_limiting_blas = threading.Lock()
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -94,32 +96,18 @@ class _Crew:
                 )
 
 
-class _BlasLimit:
-    """The limit is process-wide, so the first caller in sets it and the last one out lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.callers = 0
-        self.held = ExitStack()
-
-
-_limit = _BlasLimit()
-
-
 @contextmanager
 def single_blas_thread() -> Iterator[None]:
-    """The products are small, and BLAS threads would spin on the cores that the kernels need."""
-    with _limit.lock:
-        if not _limit.callers:
-            _limit.held.enter_context(_libraries().limit(limits=1))
-        _limit.callers += 1
-    try:
+    """The products are small, and BLAS threads would spin on the cores that the kernels need.
+
+    The limit is process-wide, and only the thread that set it can lift it. So it belongs to one
+    caller at a time, and any other leaves it alone rather than take it for the original.
+    """
+    with ExitStack() as held:
+        if _limiting_blas.acquire(blocking=False):
+            held.callback(_limiting_blas.release)
+            held.enter_context(_libraries().limit(limits=1))
         yield
-    finally:
-        with _limit.lock:
-            _limit.callers -= 1
-            if not _limit.callers:
-                _limit.held.close()
 
 
 @cache

@@ -68,7 +68,7 @@ def _null_space(multiples: np.ndarray) -> np.ndarray:
     involved = multiples.any(axis=0)
     rows = multiples[multiples.any(axis=1)][:, involved]
     _, lengths, axes = np.linalg.svd(rows / np.abs(rows).max(axis=1, keepdims=True))
-    identity = np.eye(len(involved))
+    identity = np.eye(multiples.shape[1])
     mixed = identity[:, involved] @ axes[np.count_nonzero(lengths > 1e-10) :].T
     return np.hstack([identity[:, ~involved], mixed])
 

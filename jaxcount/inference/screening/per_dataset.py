@@ -74,7 +74,7 @@ def screen(
     held = dispersions.to_hold(dispersion)
     source = Restricted(model.problem, held)
     full = model if held is None else fit_restricted(model, source)
-    fitted, nested = model.usable & full.usable, np.True_
+    fitted, nested = model.usable & full.usable, np.ones(len(model), bool)
     if hypothesis.null is not None and (method != "wald" or reduced is not None):
         null = fit_restricted(model, replace(hypothesis.null, dispersion=held))
         fitted = fitted & null.usable

@@ -17,6 +17,7 @@ _LOG_MEANS = np.linspace(-10, 5, 31)
 _LOG_ALPHAS = np.linspace(-6, 5, 23)
 _STEP = 0.5
 _SATURATING_STEPS, _LONGEST_STEP = 6, 1.5
+_FAINT = 1e-5  # a row's information
 
 
 class Scale(NamedTuple):
@@ -79,22 +80,18 @@ def _by_scores(
     """
     per_weight = np.where(rows.weights > 0, 1 / rows.weights, 0)
     each = rows.information * per_weight
-    total = rows.information.sum(axis=1)
-    left = total - design.leveraged(rows.information, each)
-    df = left * total / (rows.information * each).sum(axis=1)  # Satterthwaite's
+    left = rows.information.sum(axis=1) - design.leveraged(rows.information, each)
     by_scores = (rows.score**2 * per_weight).sum(axis=1) / left
 
-    share = np.ones_like(each)  # of each row, that the count part accounts for
+    # A row counts as far as the count part accounts for it: not at all in a group of zeros.
+    share = np.minimum(np.abs(each) / _FAINT, 1)
     deviance = 2 * (_saturated(family, rows) - rows.kernel)
-    if "zero" in family.parts:
-        share = 1.0 * (rows.counts > 0)
     if family.mixture:
         structural = special.expit(rows.predictors["zero"]) / np.exp(rows.kernel * per_weight)
-        share = np.maximum(share, 1 - structural)
+        share = share * np.where(rows.counts > 0, 1, 1 - structural)
         deviance = np.where(rows.counts > 0, deviance, 2 * np.abs(rows.score))
-    rows_left = (rows.weights * share).sum(axis=1) - design.leveraged(rows.information, share)
-    value = np.maximum(by_scores, deviance.sum(axis=1) / rows_left)
-    return value, np.where(total > 1e-6, np.minimum(df, rows_left), 0)
+    df = (rows.weights * share).sum(axis=1) - design.leveraged(rows.information, share)
+    return np.maximum(by_scores, deviance.sum(axis=1) / df), df
 
 
 def _saturated(family: Family, rows: CountRows) -> np.ndarray:
