@@ -56,7 +56,8 @@ def _aligned(table: pd.DataFrame) -> str:
     for name, column in _formatted(table).items():
         cells = [str(name), *column]
         pad = str.rjust if pd.api.types.is_numeric_dtype(table[name]) else str.ljust
-        columns.append([pad(cell, max(map(len, cells))) for cell in cells])
+        width = max(map(len, cells))
+        columns.append([pad(cell, width) for cell in cells])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
