@@ -63,7 +63,7 @@ def follow_maximum(
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _shift(family: Family, anchor: _Anchor, data: tuple[Observations, Array]) -> Array:
     """The way from the anchor to the maximum: nothing, but with the maximum's derivatives."""
-    return jnp.zeros_like(anchor.coefficients)
+    return 0 * anchor.coefficients  # under vmap, a value must be batched if its derivative is
 
 
 @_shift.defjvp
@@ -122,7 +122,8 @@ def _row_partials(function: RowFunction, order: int) -> Callable[..., Partials]:
     @jax.jit
     def evaluate(counts: Array, *at: Array) -> Partials:
         found = _partials(partial(function, counts), order, at)
-        return {key: jnp.where(jnp.isfinite(term), term, 0) for key, term in found.items()}
+        inputs = counts + sum(at)  # so that vmap batches a constant term, as it does its change
+        return {key: jnp.where(jnp.isfinite(x + inputs), x, 0) for key, x in found.items()}
 
     @evaluate.defjvp
     def chain_rule(primals: tuple, tangents: tuple) -> tuple[Partials, Partials]:

@@ -109,7 +109,8 @@ def _labels(log_prob: Callable[..., Array], links: Mapping[str, Any]) -> list[st
 def _check_elementwise(family: Family) -> None:
     rows = jax.ShapeDtypeStruct((3,), jnp.result_type(float))
     try:
-        result = jax.eval_shape(family.log_kernel, *[rows] * (1 + len(family.parts)))
+        distribution = jax.eval_shape(family.distribution, *[rows] * len(family.parts))
+        result = jax.eval_shape(_Custom.log_kernel, distribution, rows)
     except jax.errors.JAXTypeError as error:
         raise ValueError(
             "JAX cannot trace log_prob. Write it with jax.numpy and jax.scipy in place of NumPy, "
