@@ -68,7 +68,7 @@ def cross(left: Array, right: Array, weights: Array | None, products: Array = No
         return left.mT * project(right, weights)[:, None]
     if products is not None:
         sums = weights @ products
-        if left is right:
+        if products.shape[1] < left.shape[2] * right.shape[2]:
             sums = sums[:, _triangle(left.shape[2])[2]]
         return sums.reshape(len(weights), left.shape[2], right.shape[2])
     return sum(

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations_with_replacement
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -121,6 +122,15 @@ def _buffers(count: int) -> list[np.ndarray]:
     return buffers[:count]
 
 
+@cache
+def _host() -> Any:
+    """The CPU, unless JAX was told to leave it out: these calls are too small to send to a GPU."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
+
+
 def _run(tiled: Callable, arrays: Sequence[Array], tile: int) -> list[np.ndarray]:
     rows = np.broadcast(*arrays)
     if rows.size > CAPACITY:
@@ -135,6 +145,6 @@ def _run(tiled: Callable, arrays: Sequence[Array], tile: int) -> list[np.ndarray
     for buffer, array in zip(buffers, arrays, strict=True):
         buffer[: rows.size].reshape(rows.shape)[...] = array
         buffer[rows.size : tiles * tile] = buffer[0]  # leftovers could prolong a function's loops
-    with jax.enable_x64():
+    with jax.enable_x64(), jax.default_device(_host()):
         outputs = tiled([buffer.reshape(-1, tile) for buffer in buffers], tiles)
     return [np.asarray(output).ravel()[: rows.size].reshape(rows.shape) for output in outputs]

@@ -6,7 +6,7 @@ from jaxcount.core.likelihood import Likelihood, has_equal_rows, part_slices
 from jaxcount.core.newton import Objective, Summit, Terrain, Tolerances, climb
 from jaxcount.core.setting import Setting
 from jaxcount.core.starts import family_starts
-from jaxcount.core.tilts import reversed_tilt, tilts
+from jaxcount.core.tilts import leaves_zeros_behind, reversed_tilt, tilts
 from jaxcount.families import Family
 from jaxcount.observations import Array
 
@@ -56,25 +56,25 @@ def _search_mixture(
         | (sum(ends) > _DISAGREEMENT)
     )
     tilting = not is_constant(designs["zero"])
+    if tilting:
+        in_doubt |= leaves_zeros_behind(family, setting, first.coefficients)
 
     def best_of_all() -> Summit:
-        datasets = members_of(in_doubt | tilting)
+        datasets = members_of(in_doubt)
         some = setting.select(datasets)
-        best, doubt, own, base = take((first, in_doubt, starts, uninflated), datasets)
-
-        def others() -> list[Array]:
-            positive = some._replace(weights=some.weights * (some.observations.counts > 0))
-            ignoring_zeros = family_starts(family, positive)[0][count]
-            proposals = [base, *own[2:], xp.concatenate([ignoring_zeros, own[2][count.stop :]])]
-            proposals += tilts(family, some, base) if tilting else []
-            return [_only(doubt, proposal) for proposal in proposals]
-
-        proposals = if_any(doubt, others, [])
-        if tilting:  # zeros at both ends of a covariate give two maxima, however sharp each is
-            proposals.append(reversed_tilt(some, own[0], best.coefficients))
+        best, own, base = take((first, starts, uninflated), datasets)
+        positive = some._replace(weights=some.weights * (some.observations.counts > 0))
+        ignoring_zeros = family_starts(family, positive)[0][count]
+        proposals = [base, *own[2:], xp.concatenate([ignoring_zeros, own[2][count.stop :]])]
+        if tilting:
+            proposals += [
+                *tilts(family, some, base),
+                reversed_tilt(some, own[0], best.coefficients),
+            ]
+        proposals = [_only(in_doubt[datasets], proposal) for proposal in proposals]
         return put(first, datasets, _best(objective, some.terrain, best, proposals))
 
-    return if_any(in_doubt | tilting, best_of_all, first)
+    return if_any(in_doubt, best_of_all, first)
 
 
 def _without_inflation(family: Family, setting: Setting, start: Array) -> Array:

@@ -34,7 +34,11 @@ def tilts(family: Family, setting: Setting, uninflated: Array) -> list[Array]:
 
     The promise is the log-likelihood that the `uninflated` start loses on the zeros past the edge.
     """
-    xp, zero, counts = namespace(uninflated), setting.conditioned["zero"], setting.observations.counts
+    xp, zero, counts = (
+        namespace(uninflated),
+        setting.conditioned["zero"],
+        setting.observations.counts,
+    )
     at = predictors(setting.observations, uninflated.T).values()
     loss = -row_derivatives(family.log_kernel, counts, setting.weights, list(at), family.costly)[0]
     whitened = zero.gram.directions * xp.sqrt(inverse(zero.gram.pivots))[:, None]
@@ -60,6 +64,21 @@ def tilts(family: Family, setting: Setting, uninflated: Array) -> list[Array]:
             slope = steepness * (axis.coefficients - zero.constant * middle)
             proposals.append(_with_zero_part(setting, uninflated, slope))
     return proposals
+
+
+def leaves_zeros_behind(family: Family, setting: Setting, found: Array) -> Array:
+    """(B,): whether there are too many zeros at the end where the zero part is lowest.
+
+    Zeros at both ends of a covariate give two maxima, however sharp each one is.
+    """
+    xp, counts = namespace(found), setting.observations.counts
+    low = _axis(setting, found[part_slices(setting.observations)["zero"]]).score < -1
+    at = list(predictors(setting.observations, found.T).values())
+    chance = xp.exp(row_derivatives(family.log_kernel, 0 * counts, None, at, family.costly)[0])
+    weights = setting.weights * low
+    excess = total(xp.where(weights > 0, weights * ((counts == 0) - chance), 0))
+    variance = total(xp.where(weights > 0, weights * chance * (1 - chance), 0))
+    return excess > 2 * xp.sqrt(variance * setting.terrain.unit)
 
 
 def reversed_tilt(setting: Setting, start: Array, found: Array) -> Array:
