@@ -57,6 +57,8 @@ def goodness_of_fit(model: Model, min_expected: float = 5.0) -> pd.DataFrame:
     df = cells - 1 - len(model.family.parts)
     testable = model.usable & (df > 0)
     columns = {"statistic": statistic, "df": df, "p_value": special.chdtrc(df, statistic)}
+    # Estimates from the unpooled counts cost less than that, but never less than nothing.
+    columns["p_value_high"] = special.chdtrc(cells - 1, statistic)
     columns = {name: np.where(testable, value, np.nan) for name, value in columns.items()}
     return model.frame({}, {**columns, "cells": cells})
 

@@ -18,7 +18,7 @@ from jaxcount.inference.small_sample import normal_reach
 
 _MOST_STEPS = 80
 _CLOSE = 1e-6  # in the square root of the likelihood-ratio statistic
-_FIRST, _FAR = 4.0, 100.0  # changes in a linear predictor
+_FIRST, _FAR = 4.0, 40.0  # changes in a linear predictor
 
 # From members, their starts, and whether to look for other maxima: the root of the likelihood-ratio
 # statistic, the coefficients, and whether the fit converged.
@@ -74,7 +74,8 @@ def _ends(model: Model, rows: Fitted, place: int, target: float) -> np.ndarray:
     endless = limit[owner] == side * np.inf
     origin, step = estimates.coefficients[datasets[owner]], side / reach[owner]
     first[endless] = np.nan
-    distance = _crossing(evaluate, origin, path[owner] * step[:, None], place, first, target)
+    far = _FAR + np.where(limit[owner] == 0, 0, np.abs(origin[:, place] / step))
+    distance = _crossing(evaluate, origin, path[owner] * step[:, None], place, first, far, target)
     return np.where(endless, limit[owner], origin[:, place] + step * distance).reshape(-1, 2)
 
 
@@ -84,11 +85,13 @@ def _crossing(
     tangent: np.ndarray,
     place: int,
     first: np.ndarray,
+    far: np.ndarray,
     target: float,
 ) -> np.ndarray:
     """How far along `tangent` each member's profile reaches `target`, by safeguarded secants.
 
-    A crossing counts once a full search has found no higher maximum there.
+    A crossing counts once a full search has found no higher maximum there. A profile that is level
+    at `far` has none; much further out, the kernels would overflow.
     """
     size, pace = len(first), tangent[:, place].copy()
     result, trial, point = np.full(size, np.nan), first.copy(), origin.copy()
@@ -116,12 +119,15 @@ def _crossing(
         rise = height - last_height[members]
         secant = at + (target - height) * (at - last[members]) / rise
         usable = (secant > low) & (secant < high) & (step < 8 or step % 3 > 0)
-        safe = np.where(high < np.inf, (low + high) / 2, np.where(rise < -_CLOSE, 1.2, 4) * low)
-        ahead = np.where(usable, np.minimum(secant, np.where(high < np.inf, high, 4 * low)), safe)
-        arrived = close | (high - low < 1e-9 * low)
-        levelled = (
-            inside & (high == np.inf) & (at > _FAR) & ((np.abs(rise) < 1e-3) | (at > _FAR**2))
+        beyond = at >= far[members]
+        furthest = np.where(beyond, 4 * low, np.minimum(4 * low, far[members]))
+        ahead = np.where(
+            high < np.inf,
+            np.where(usable, secant, (low + high) / 2),
+            np.where(usable, np.minimum(secant, furthest), furthest),
         )
+        arrived = close | (high - low < 1e-9 * low)
+        levelled = beyond & (high == np.inf) & (np.abs(rise) < 1e-3)
         trial[members] = np.where(arrived, np.where(close, at, high), ahead)
         searching[members] |= arrived
         last[members], last_height[members] = np.where(arrived, trial[members], at), height

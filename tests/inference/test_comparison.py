@@ -77,6 +77,7 @@ def test_goodness_of_fit_pools_sparse_cells():
     wanted = stats.chisquare([9, 6, 5, 6, 14], expected, ddof=3)
     (test,) = macoma("censored")["gnb"].goodness_of_fit().itertuples()
     assert (test.statistic, test.p_value, test.cells) == pytest.approx((*wanted, 5), rel=1e-4)
+    assert test.p_value_high == pytest.approx(stats.chi2.sf(wanted.statistic, 4), rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -249,3 +249,13 @@ def test_a_users_own_family_gets_the_same_inference():
     assert_allclose(fit.covariance(), np.linalg.inv(design.T * (mean / (1 + mean)) @ design), 1e-6)
     saturated = stats.geom.logpmf(y + 1, 1 / (1 + y)).sum()
     assert (fit.residuals("deviance") ** 2).sum() == pytest.approx(2 * (saturated - fit.loglik))
+
+
+def test_a_profile_that_levels_off_at_the_log_series_has_no_upper_end():
+    counts = np.repeat([1, 2, 3, 4, 6], [14, 6, 3, 1, 1])
+    fit = jc.fit(counts=counts, family="truncated_nb")
+    log_series = -optimize.minimize_scalar(
+        lambda p: -stats.logser.logpmf(counts, p).sum(), bounds=(0.01, 0.99)
+    ).fun
+    assert fit.status == "ok" and 2 * (fit.loglik - log_series) < stats.chi2.ppf(0.95, 1)
+    assert fit.profile_intervals()["conf_high"][1] == np.inf
