@@ -19,6 +19,7 @@ import jaxcount as jc
 
 LEVEL = 0.05
 PLANTED_SHARE = 0.1
+SEEDS = range(10)
 
 
 class Study(NamedTuple):
@@ -65,11 +66,11 @@ def our_q_values(study: Study) -> np.ndarray:
 
 
 def discoveries(quick: bool) -> None:
-    whole, splits = pickrell(slice(None, None, 10 if quick else 1)), 1 if quick else 10
-    print(f"Pickrell, {splits} random splits each, at q < {LEVEL}")
+    whole, seeds = pickrell(slice(None, None, 10 if quick else 1)), SEEDS[: 1 if quick else None]
+    print(f"Pickrell, {len(seeds)} random splits each, at q < {LEVEL}")
     for size, plant in product((3, 10), (False, True)):
         found: dict[str, list] = {"jaxcount": [], "edgeR": []}
-        for seed in range(splits):
+        for seed in seeds:
             study, planted = random_split(whole, size, seed, plant)
             for name, q_values in (("jaxcount", our_q_values), ("edgeR", edger_q_values)):
                 hits = q_values(study) < LEVEL
@@ -130,7 +131,7 @@ def agreement(quick: bool) -> None:
             print(
                 f"  {name}: {(~apart).sum():,} agree to 1e-3; of the other {apart.sum():,}, our "
                 f"log-likelihood is the higher in {(lead > 0).sum():,} "
-                f"(least lead {lead.min(initial=np.inf):.1e})",
+                f"and lower by at most {-lead.min(initial=0):.1e}",
                 flush=True,
             )
 

@@ -114,8 +114,8 @@ def test_the_prior_is_recovered_from_unequal_degrees_of_freedom():
     rng = np.random.default_rng(3)
     abundance, df = rng.normal(size=8000), rng.uniform(0.5, 8, 8000)
     value = np.exp(abundance) * rng.f(df, 6)
-    moderated = moderate(Scale(value, df, 0 * df), abundance)
-    assert moderated.prior_df == pytest.approx(6, rel=0.2)
+    moderated = moderate(Scale(value, df, 0 * df, 0 * df), abundance)
+    assert np.median(moderated.prior_df) == pytest.approx(6, rel=0.2)
     expected = (df * value + 6 * np.exp(abundance)) / (df + 6)
     assert np.abs(np.log(moderated.scale / expected)).mean() < 0.05
 
@@ -140,6 +140,13 @@ def test_sparse_counts_and_a_handful_of_datasets_keep_their_size():
     assert 0.02 < (two_groups(counts).test("g").p_value < 0.05).mean() < 0.065
     few = (draw(rng, np.full((6, 4), 50.0), rng.lognormal(-2, 1, 4)) for _ in range(40))
     assert sum((two_groups(each).test("g").q_value < 0.05).any() for each in few) <= 5
+
+
+def test_a_lone_large_count_is_not_shrunk_into_a_discovery():
+    counts = np.random.default_rng(9).poisson(0.5, (6, 2000))
+    counts[:, :2] = np.transpose([[1, 0, 66, 0, 4, 0], [25, 20, 22, 0, 1, 0]])
+    table = two_groups(counts).test("g")
+    assert table.q_value[0] > 0.05 > table.q_value[1]
 
 
 def test_a_group_of_zeros_is_a_finding_and_failed_fits_are_not_counted():

@@ -9,6 +9,7 @@ from scipy import special
 
 from jaxcount.core.status import STATUS_NAMES, Status
 from jaxcount.inference.coefficients import combination
+from jaxcount.inference.covariance import with_observed
 from jaxcount.inference.fitted import Fitted, by_dataset, totals_by
 from jaxcount.inference.hypotheses import wald_test
 from jaxcount.inference.likelihood_ratio import lr_table, twice_the_gain, warn_if_robust
@@ -88,12 +89,14 @@ def screen(
         test = _from_table(lr_table(null, full, fitted), full)
     else:
         test = _quasi(full, null, source, hypothesis, dispersions.abundance)
-    estimate, std_error = _effect(full, hypothesis)
-    if method == "quasi" and _is_robust(model):
+    if method != "quasi":
+        estimate, std_error = _effect(full, hypothesis)
+    elif _is_robust(model):
         test = _guarded(test, model, hypothesis)
         estimate, std_error = _effect(model, hypothesis)
-    elif method == "quasi":
-        std_error = std_error * np.sqrt(test.scale / (1 if full.scale is None else full.scale))
+    else:
+        estimate, std_error = _effect(with_observed(full), hypothesis)
+        std_error = std_error * np.sqrt(test.scale)
 
     tested = fitted & nested & ~np.isnan(test.p_value)
     columns = {"estimate": estimate, "std_error": std_error}

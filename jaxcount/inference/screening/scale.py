@@ -25,7 +25,8 @@ class Scale(NamedTuple):
 
     value: np.ndarray
     df: np.ndarray
-    least: np.ndarray  # the scale at which the variance would be the Poisson's
+    poisson: np.ndarray  # the scale at which the variance would be the Poisson's
+    least: np.ndarray  # that a test may use
 
 
 def residual_scale(model: Model, source: Restricted) -> Scale:
@@ -44,12 +45,13 @@ def residual_scale(model: Model, source: Restricted) -> Scale:
                 value, df = _by_scores(family, rows, design)
             # Leaving zeros and first events out makes this 1 for a truncated Poisson too.
             events = (rows.weights * np.maximum(rows.counts - 1, 0)).sum(axis=1)
-            least = (rows.information * (rows.counts > 0)).sum(axis=1) / events
+            poisson = (rows.information * (rows.counts > 0)).sum(axis=1) / events
+        least = poisson = np.clip(np.nan_to_num(poisson, nan=1), 0, 1) * (not family.quasi)
         if family.mixture:  # what the zeros say for the test does not shrink with the residuals
             least = np.where((rows.weights * (rows.counts == 0)).any(axis=1), 1, least)
         known = model.usable[datasets] & (df > 1e-3) & np.isfinite(value)
-        least = np.clip(np.nan_to_num(least, nan=1), 0, 1) * (not family.quasi)
-        return Scale(np.where(known, np.maximum(value, 0), 1), np.where(known, df, 0), least)
+        value, df = np.where(known, np.maximum(value, 0), 1), np.where(known, df, 0)
+        return Scale(value, df, poisson, least)
 
     return gather(work, source, depth=4)
 
