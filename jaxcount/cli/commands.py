@@ -145,7 +145,7 @@ def _summary(result: Any, level: float) -> str:
         blocks += ["Estimates:", result.table(level)]
     else:
         blocks.append("--show table lists every estimate.")
-    return summary.as_text(blocks)
+    return summary.as_text(blocks).replace("Intervals: 95%", f"Intervals: {100 * level:g}%")
 
 
 def _format(arguments: Namespace) -> str:

@@ -63,6 +63,12 @@ def test_csv_is_the_table_to_the_last_digit(table):
     pd.testing.assert_frame_equal(found, expected, check_exact=True, check_dtype=False)
 
 
+def test_a_summary_at_another_level(run):
+    text = run("fit", "salamanders", "count ~ 1", "--level", "0.5")
+    low = jc.fit("count ~ 1", SALAMANDERS).table(0.5)["conf_low"][0]
+    assert f"{low:.5f}" in text and "95%" not in text
+
+
 def test_compare_by_group(run, table):
     command = ("compare", "salamanders", "count ~ 1", "--by", "spp", "--families", "poisson,nb2")
     expected = jc.compare("count ~ 1", SALAMANDERS, ["poisson", "nb2"], by="spp")
@@ -133,6 +139,19 @@ def test_a_frequency_table_with_an_open_bin(table, heading):
 def test_rows_of_observations_are_not_taken_for_frequencies(table):
     Path("f.csv").write_text("n,depth\n3,5\n12+,7\n3,9\n0,2\n")
     assert table("fit", "f.csv", "n ~ 1", *POISSON, "--show", "stats")["nobs"][0] == 4
+
+
+def test_an_open_bin_adds_to_a_column_of_censoring(run, table):
+    Path("f.csv").write_text("n,full\n3,0\n2+,0\n3,1\n0,0\n")
+    fit = jc.fit(counts=[3, 2, 3, 0], censored=[0, 1, 1, 0], family="poisson")
+    found = table("fit", "f.csv", "n ~ .", *POISSON, "--censored", "full", "--show", "stats")
+    assert found["loglik"][0] == fit.loglik
+
+
+def test_what_may_be_frequencies_gets_a_note(run):
+    Path("f.csv").write_text("n,plots\n0,5\n1,7\n2,4\n3,1\n")
+    assert "4 observations" in run("fit", "f.csv", "n ~ 1", *POISSON)
+    assert "'plots' is not used" in run.err and "--weights" in run.err
 
 
 def test_a_wide_table_with_samples_size_factors_and_tests(table):
