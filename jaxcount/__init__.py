@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from jaxcount.api import compare, fit, fit_many, load
     from jaxcount.batch.cache import enable_compilation_cache
     from jaxcount.data import DroppedRowsWarning, size_factors
+    from jaxcount.files import FileWarning, read_counts, read_table
     from jaxcount.results import Comparison, Fit, Fits, FitWarning
 
 __all__ = [
     "Comparison",
     "DroppedRowsWarning",
+    "FileWarning",
     "Fit",
     "FitWarning",
     "Fits",
@@ -26,6 +28,8 @@ __all__ = [
     "fit_many",
     "load",
     "plots",
+    "read_counts",
+    "read_table",
     "size_factors",
 ]
 
@@ -34,6 +38,7 @@ _HOMES = {
     **dict.fromkeys(["compare", "fit", "fit_many", "load"], "api"),
     **dict.fromkeys(["DroppedRowsWarning", "size_factors"], "data"),
     **dict.fromkeys(["Comparison", "Fit", "Fits", "FitWarning"], "results"),
+    **dict.fromkeys(["FileWarning", "read_counts", "read_table"], "files"),
     "enable_compilation_cache": "batch.cache",
 }
 

@@ -9,7 +9,7 @@ from jaxcount.batch.runner import fit_batch
 from jaxcount.data import Problem, prepare
 from jaxcount.families import Family, get_family
 from jaxcount.inference.model import Model
-from jaxcount.results import Fit, Fits
+from jaxcount.results import Comparison, Fit, Fits
 from jaxcount.results.messages import warn_of_trouble
 
 COMPARED = ("poisson", "nb2", "zip", "zinb", "gnb")
@@ -103,14 +103,12 @@ def compare(
     *,
     by: Any = None,
     **options: Unpack[Options],
-) -> Any:
+) -> Comparison:
     """Fit several families to the same rows, of one dataset or many, and rank them.
 
     The keywords are those of `fit_many`. A family without a zero or dispersion part ignores that
     formula.
     """
-    from jaxcount.results.comparison import Comparison
-
     chosen = [families] if isinstance(families, str | Family) else list(dict.fromkeys(families))
     if not chosen:
         raise ValueError(f"Name the families to compare, such as families={list(COMPARED)}.")
@@ -119,14 +117,17 @@ def compare(
     return Comparison(tuple(models))
 
 
-def load(path: str | os.PathLike[str], *, trusted: bool = False) -> Fit | Fits:
+def load(
+    path: str | os.PathLike[str], *, trusted: bool = False, family: Family | None = None
+) -> Fit | Fits:
     """Read a saved fit or batch.
 
     A formula can run any Python, so only known syntax and functions are let in unless `trusted`.
+    A file holds no code, so a fit of your own `family` needs that family again.
     """
     from jaxcount.storage import read_model
 
-    model = read_model(path, trusted=trusted)
+    model = read_model(path, trusted=trusted, family=family)
     return Fits(model) if model.problem.many else Fit(model)
 
 
