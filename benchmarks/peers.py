@@ -39,11 +39,12 @@ def glmgampoi(counts, design, offset, repeats=3):
 def pscl(model, counts, design=None, zero=None):
     """`zeroinfl` or `hurdle` with an NB count part, in a loop. Designs include their intercepts."""
     matrices = {} if design is None else {"X": design, "Z": zero}
+    formula = "y ~ 0 + X | 0 + Z" if matrices else "y ~ 1"
     result = run_r(
         f"""
         suppressMessages(library(pscl))
         one <- function(y) tryCatch(
-            suppressWarnings({model}(y ~ {"0 + X | 0 + Z" if matrices else "1"}, dist = "negbin")$loglik),
+            suppressWarnings({model}({formula}, dist = "negbin")$loglik),
             error = function(e) NA)
         if (ncol(Y) > 1) one(Y[, 1])
         seconds <- system.time(loglik <- apply(Y, 2, one))[[3]]

@@ -51,7 +51,7 @@ def compare(arguments: Namespace) -> Exit:
     result = api.compare(arguments.formula, data, families, **keywords, **_options(arguments))
     _report(result, arguments.report)
     if arguments.show == "best":
-        best = {name: np.atleast_1d(result.best(name)) for name in ("aic", "bic")}
+        best = {name: np.array(result.best(name), object) for name in ("aic", "bic")}
         _print(result.models[0].frame({}, best), arguments)
     elif arguments.show or _format(arguments) != "table":
         _print(getattr(result, arguments.show or "table")(), arguments)

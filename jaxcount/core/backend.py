@@ -64,16 +64,16 @@ def choose(condition: Array, chosen: T, otherwise: T) -> T:
     return jax.tree.map(lambda a, b: xp.where(condition, a, b), chosen, otherwise)
 
 
-def until_done(step: Callable[[Any], Any], state: T) -> T:
+def until_done(step: Callable[[Any], Any], state: Any) -> Any:
     """Apply `step` to each member of `state` until its `done` field is true."""
-    done = state.done  # type: ignore[attr-defined]
+    done = state.done
     if namespace(done) is not np:
         return jax.lax.while_loop(
             lambda state: ~state.done.all(),
             lambda state: choose(state.done, state, step(state)),
             state,
         )
-    running: Any = state
+    running = state
     places = np.arange(len(done))
     finished = []
     while not running.done.all():

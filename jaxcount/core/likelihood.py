@@ -127,7 +127,7 @@ class Likelihood:
 
     def __call__(self, coefficients: Array, datasets: Array) -> Derivatives:
         size = len(coefficients)
-        packed = sum(piece(coefficients, datasets) for piece in self._sums)
+        packed: Array = sum(piece(coefficients, datasets) for piece in self._sums)
         return Derivatives(
             packed[0], packed[1 : 1 + size], -packed[1 + size :].reshape(size, size, -1)
         )

@@ -71,7 +71,7 @@ class Tolerances(NamedTuple):
 
 
 def climb(objective: Objective, start: Array, terrain: Terrain, active: Array) -> Summit:
-    """Maximise `objective(coefficients, datasets)` from `start` (P, M), for the `active` members."""
+    """Maximise `objective` from `start` (P, M), for the `active` members."""
     xp = namespace(start)
     zero, none = xp.zeros_like(start), xp.zeros_like(start[0])
     # The start is the first trial step from the origin, so an impossible one is pulled back.

@@ -25,8 +25,8 @@ class Setting(NamedTuple):
 
     def select(self, datasets: Array) -> "Setting":
         """Some of the datasets. `terrain.dataset` keeps their places in the whole."""
-        rows = jax.tree.map(lambda array: pick(array, datasets), self[:2])
-        return Setting(*rows, *take(self[2:], datasets))
+        observations, weights = jax.tree.map(lambda array: pick(array, datasets), self[:2])
+        return Setting(observations, weights, *take(self[2:], datasets))
 
     def to_working(self, coefficients: Array) -> Array:
         """The working coefficients that give the same predictors as the user's (P, B)."""

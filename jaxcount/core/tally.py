@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxcount.core.design import is_constant
-from jaxcount.observations import Observations
+from jaxcount.observations import Array, Observations
 
 _PROBE = 512  # rows that are looked at to see whether a design repeats itself
 _MOST_KEPT = 0.25  # above this share, losing the shared design costs more than fewer rows save
@@ -46,7 +46,7 @@ def _patterns(arrays: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     tables = [array.reshape(rows, -1) for array in arrays]
 
-    def digest(step: int) -> np.ndarray:
+    def digest(step: int) -> Array:
         mixer = np.random.default_rng(0)
         return sum(np.einsum("rp,p->r", x[::step], mixer.random(x.shape[1])) for x in tables)
 

@@ -26,7 +26,7 @@ def residuals(model: Model, kind: str = "response", seed: int = 0) -> np.ndarray
 
     def work(rows: Fitted) -> list[np.ndarray]:
         if kind == "quantile":
-            values = _quantile(rows, generator(seed, rows.datasets))
+            values = quantile_residuals(rows, generator(seed, rows.datasets))
         elif kind == "deviance":
             sign = np.where(rows.censored, 1, _response(rows))
             values = np.copysign(np.sqrt(_unit_deviance(rows)), sign)
@@ -104,7 +104,7 @@ def _saturated(rows: Fitted) -> np.ndarray:
     return saturated
 
 
-def _quantile(rows: Fitted, random: np.random.Generator) -> np.ndarray:
+def quantile_residuals(rows: Fitted, random: np.random.Generator) -> np.ndarray:
     """Dunn and Smyth's residuals, taken from the nearer tail so that outliers keep their size."""
     share = random.uniform(size=rows.counts.shape)
     from_here = rows.evaluate(kernels.log_at_least, rows.counts)

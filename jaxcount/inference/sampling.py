@@ -51,7 +51,8 @@ def sample(
 def _table(family: Family, predictors: np.ndarray) -> np.ndarray:
     """Each distribution's cumulative probabilities; NaN for one that the table cannot hold."""
     size = predictors.shape[1]
-    pieces, mass, active = [], np.zeros(size), np.arange(size)
+    pieces: list[np.ndarray] = []
+    mass, active = np.zeros(size), np.arange(size)
     while len(active) and len(pieces) * _STEP < _LONGEST:
         counts, at = len(pieces) * _STEP + np.arange(_STEP), list(predictors[:, active, None])
         pieces.append(np.zeros((size, _STEP)))

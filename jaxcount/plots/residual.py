@@ -5,7 +5,7 @@ from scipy import special
 
 from jaxcount.inference.fitted import fitted, weights_of
 from jaxcount.inference.model import check_level
-from jaxcount.inference.residuals import _quantile
+from jaxcount.inference.residuals import quantile_residuals
 from jaxcount.plots.style import (
     BARS,
     GUIDE,
@@ -61,7 +61,7 @@ def _each_observation(fit: Fit, seed: int) -> np.ndarray:
     predictors = [np.broadcast_to(x, rows.counts.shape)[:, at] for x in rows.predictors]
     with np.errstate(all="ignore"):
         spread = rows._replace(observations=observations, predictors=predictors)
-        return _quantile(spread, np.random.default_rng(seed))[0]
+        return quantile_residuals(spread, np.random.default_rng(seed))[0]
 
 
 def residuals(fit: Fit, kind: str | None = None, seed: int = 0, *, ax: Axes | None = None) -> Axes:

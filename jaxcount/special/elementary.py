@@ -135,21 +135,21 @@ softplus.defjvps(lambda dx, _, x: dx * sigmoids(x)[0])
 
 
 @jax.custom_jvp
-def log1mexp(x: Array) -> Array:
-    """log(1 - exp(x)) for x <= 0."""
-    return _less_log(None, -jnp.expm1(x), -jnp.exp(x))
-
-
-log1mexp.defjvps(lambda dx, _, x: dx * jnp.exp(x) * reciprocal(_expm1(x)))
-
-
-@jax.custom_jvp
 def _expm1(x: Array) -> Array:
     return jnp.expm1(x)
 
 
 # JAX's own rule, expm1(x) + 1, rounds to 0 far below x = 0.
 _expm1.defjvps(lambda dx, _, x: dx * jnp.exp(x))
+
+
+@jax.custom_jvp
+def log1mexp(x: Array) -> Array:
+    """log(1 - exp(x)) for x <= 0."""
+    return _less_log(None, -jnp.expm1(x), -jnp.exp(x))
+
+
+log1mexp.defjvps(lambda dx, _, x: dx * jnp.exp(x) * reciprocal(_expm1(x)))
 
 
 @jax.custom_jvp

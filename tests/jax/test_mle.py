@@ -1,4 +1,4 @@
-"""`core.mle` under JAX's transformations. Each program takes seconds to compile, so they are few."""
+"""`core.mle` under JAX's transformations. Each program compiles for seconds, so they are few."""
 
 import os
 import subprocess
