@@ -51,7 +51,8 @@ def implicit(family, counts, censored=None):
     def outputs(t):
         data = problem(family, t, jnp.asarray(counts), censored)
         coefficients, covariance, loglik = follow_maximum(family, *data, solved)
-        return jnp.r_[coefficients, jnp.sqrt(jnp.diag(covariance)), loglik]
+        variance = jnp.diag(covariance)  # 0 at a limit, where the root has no derivative
+        return jnp.r_[coefficients, jnp.sqrt(jnp.where(variance > 0, variance, 1)), loglik]
 
     return outputs, solved
 

@@ -142,11 +142,13 @@ def test_sparse_counts_and_a_handful_of_datasets_keep_their_size():
     assert sum((two_groups(each).test("g").q_value < 0.05).any() for each in few) <= 5
 
 
-def test_a_lone_large_count_is_not_shrunk_into_a_discovery():
+@pytest.mark.parametrize(
+    ("marker", "found"), [([1, 0, 66, 0, 4, 0], False), ([25, 20, 22, 0, 1, 0], True)]
+)
+def test_among_low_counts_a_steady_effect_is_found_and_a_lone_large_count_is_not(marker, found):
     counts = np.random.default_rng(9).poisson(0.5, (6, 2000))
-    counts[:, :2] = np.transpose([[1, 0, 66, 0, 4, 0], [25, 20, 22, 0, 1, 0]])
-    table = two_groups(counts).test("g")
-    assert table.q_value[0] > 0.05 > table.q_value[1]
+    counts[:, 0] = marker
+    assert (two_groups(counts).test("g").q_value[0] < 0.05) == found
 
 
 def test_a_group_of_zeros_is_a_finding_and_failed_fits_are_not_counted():
