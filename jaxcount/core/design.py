@@ -10,6 +10,7 @@ from jaxcount.observations import Array
 
 _CACHED_VALUES = 2**15  # a scaled copy of this many design entries stays in cache
 _MOST_PRODUCTS = 2**22
+_ONES = np.ones(2**15)
 
 
 def is_constant(array: Array | None) -> bool:
@@ -17,7 +18,7 @@ def is_constant(array: Array | None) -> bool:
     return array is None or array.shape[1] == 1
 
 
-def pick(array: Array | None, datasets: Array | slice, rows: slice = slice(None)) -> Array:
+def pick(array: Array | None, datasets: Array | slice, rows: Array | slice = slice(None)) -> Array:
     """Some datasets and rows of an array, leaving shared axes as they are."""
     if array is None:
         return None
@@ -37,7 +38,9 @@ def linear(design: Array, coefficients: Array) -> Array:
 
 def total(values: Array) -> Array:
     """(B,) sums over rows. A product is several times faster than NumPy's sum of short rows."""
-    return values @ namespace(values).ones(values.shape[1], values.dtype)
+    xp, rows = namespace(values), values.shape[1]
+    is_kept = xp is np and rows <= len(_ONES) and values.dtype == _ONES.dtype
+    return values @ (_ONES[:rows] if is_kept else xp.ones(rows, values.dtype))
 
 
 def project(design: Array, values: Array) -> Array:

@@ -11,6 +11,7 @@ from jaxcount.core.factor import apply, block_diagonal, combine, product
 from jaxcount.core.likelihood import Derivatives, Likelihood
 from jaxcount.core.newton import Objective, Summit, climb
 from jaxcount.core.path import follow_path
+from jaxcount.core.rehearsal import rehearse
 from jaxcount.core.search import search
 from jaxcount.core.setting import Setting, set_up
 from jaxcount.core.starts import family_starts
@@ -48,9 +49,7 @@ def estimate(
     with np.errstate(all="ignore"):  # trial steps may overflow; the solver rejects them
         setting = set_up(family, observations, ridge)
         objective = _objective(family, setting, ridge)
-        starts = family_starts(family, setting)
-        first = starts[0] if start is None else setting.to_working(start.T)
-        summit = climb(objective, first, setting.terrain, setting.terrain.dataset >= 0)
+        starts, summit = _first_climb(family, setting, objective, start, ridge is not None)
         if start is None:
             summit = search(family, setting, objective, starts, summit)
         summit, on_edge = follow_path(family, setting, objective, starts[0], summit)
@@ -58,6 +57,21 @@ def estimate(
     if ridge is None:
         return estimates
     return estimates._replace(loglik=estimates.loglik + estimates.coefficients**2 @ ridge / 2)
+
+
+def _first_climb(
+    family: Family, setting: Setting, objective: Objective, start: Array | None, penalised: bool
+) -> tuple[list[Array], Summit]:
+    """The family's starts, and the end of a climb from `start` or else from the best guess."""
+    terrain, everyone = setting.terrain, setting.terrain.dataset >= 0
+    if start is None and not penalised and (rehearsed := rehearse(family, setting)):
+        starts, first = rehearsed
+        summit = climb(objective, first, terrain, everyone)
+        if summit.converged.all():
+            return starts, summit
+    starts = family_starts(family, setting)
+    first = starts[0] if start is None else setting.to_working(start.T)
+    return starts, climb(objective, first, terrain, everyone)
 
 
 def _objective(family: Family, setting: Setting, ridge: Array | None) -> Objective:

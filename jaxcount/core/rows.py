@@ -19,7 +19,8 @@ from jaxcount.observations import Array
 
 # No powers of two: buffers a multiple of 4 KB apart contend for the same lines of the cache.
 CAPACITY = 32_000  # rows a call
-_TILE, _COSTLY_TILE = 2000, 100
+_TILE, _COSTLY_TILE = 2000, 80  # whole numbers of vectors
+_LARGE_BLOCK = 30 * 2**20  # bytes; glibc's mmap threshold adapts up to 32 MB
 
 RowFunction = Callable[..., Array]  # (counts, *predictors) -> one value a row
 
@@ -109,12 +110,17 @@ def _compiled(function: Callable, *leading: Callable) -> Callable:
         empty = [jax.lax.empty(buffer[0].shape, buffer[0].dtype) for _ in shapes]
         return jax.lax.fori_loop(0, tiles, fill, empty)
 
-    return jax.jit(tiled)
+    # XLA stops at 256 bits unless asked. Processors without wider vectors ignore the request.
+    return jax.jit(tiled, compiler_options={"xla_cpu_prefer_vector_width": 512})
 
 
 def _buffers(count: int) -> list[np.ndarray]:
     """This thread's input buffers, staggered, and aligned so that XLA reads them in place."""
     buffers = vars(_scratch).setdefault("buffers", [])
+    if not buffers:
+        # Until glibc has freed one large block, it returns each call's outputs to the system, and
+        # faulting them in again takes longer than the arithmetic. This block is never touched.
+        np.empty(_LARGE_BLOCK, np.uint8)
     while len(buffers) < count:
         raw = np.ones(CAPACITY + 512)
         start = (320 * len(buffers) - raw.ctypes.data) % 4096 // 8

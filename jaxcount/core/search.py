@@ -31,11 +31,13 @@ def search(
     if not has_equal_rows(observations, family.parts):
         # The mean and the dispersion compete for large counts, or for a very few small ones.
         vague &= (observations.counts.max(axis=1) >= 10) | (total(weights) <= 200 * terrain.unit)
-    in_doubt = vague | ~first.converged
+    vague |= ~first.converged
+    overshot, resumed = _back_from_limits(setting, starts[0], first)
+    in_doubt = vague | overshot
 
     def best_of_all() -> Summit:
         datasets = members_of(in_doubt)
-        proposals = [_only(in_doubt, start) for start in starts[1:]]
+        proposals = [*(_only(vague, start) for start in starts[1:]), _only(overshot, resumed)]
         return put(first, datasets, _best(objective, *take((terrain, first, proposals), datasets)))
 
     return if_any(in_doubt, best_of_all, first)
@@ -63,9 +65,11 @@ def _search_mixture(
         datasets = members_of(in_doubt)
         some = setting.select(datasets)
         best, own, base = take((first, starts, uninflated), datasets)
+        resumed = _only(*_back_from_limits(some, own[0], best))
         positive = some._replace(weights=some.weights * (some.observations.counts > 0))
         ignoring_zeros = family_starts(family, positive)[0][count]
         proposals = [base, *own[2:], xp.concatenate([ignoring_zeros, own[2][count.stop :]])]
+        proposals.append(resumed)
         if tilting:
             proposals += [
                 *tilts(family, some, base),
@@ -75,6 +79,23 @@ def _search_mixture(
         return put(first, datasets, _best(objective, some.terrain, best, proposals))
 
     return if_any(in_doubt, best_of_all, first)
+
+
+def _back_from_limits(setting: Setting, start: Array, found: Summit) -> tuple[Array, Array]:
+    """Which climbs left a part at a limit that is no maximum, and `found` with that part restarted.
+
+    A part can be sent to its limit while the others are still far off. If its slope then turns,
+    the gain out there is too faint to lead back, but the curvature has the wrong sign.
+    """
+    xp = namespace(start)
+    convex = found.flat & (found.curvature < 0)
+    restarted = xp.concatenate(
+        [
+            xp.broadcast_to(convex[place].any(axis=0) & (part != "count"), convex[place].shape)
+            for part, place in part_slices(setting.observations).items()
+        ]
+    )
+    return restarted.any(axis=0), xp.where(restarted, start, found.coefficients)
 
 
 def _without_inflation(family: Family, setting: Setting, start: Array) -> Array:
