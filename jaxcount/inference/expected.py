@@ -7,7 +7,7 @@ that are exact for polynomials, so the cost grows with the logarithm of the mean
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import chebyshev
+from numpy.polynomial import chebyshev, polynomial
 
 from jaxcount.families import POISSON, Family
 from jaxcount.inference.fitted import Fitted
@@ -17,6 +17,8 @@ _NODES, _LEVELS = 16, 48
 _ROWS = 2**12  # summed at a time
 _MOST_PANELS = 600
 _ERROR = 1e-10  # in the probability of one panel
+_SPACING, _POINTS = 1 / 16, 6  # of the table's count predictors, and those that each row reads
+_ROUGH = 1e-5  # a relative sixth difference, which is 200 times the error of interpolating
 
 
 def row_information(family: Family, predictors: Predictors) -> np.ndarray:
@@ -24,9 +26,39 @@ def row_information(family: Family, predictors: Predictors) -> np.ndarray:
     if family.distribution is POISSON.distribution:
         return np.exp(predictors[0])[None, None]
     stacked = np.array(np.broadcast_arrays(*predictors))
-    size, rows = len(stacked), stacked.reshape(len(stacked), -1)
+    information = _interpolated(family, stacked)
+    left = np.isnan(information).any(axis=(0, 1))
+    if left.any():
+        information[:, :, left] = _summed(family, stacked[:, left])
+    return information
+
+
+def _summed(family: Family, predictors: np.ndarray) -> np.ndarray:
+    size, rows = len(predictors), predictors.reshape(len(predictors), -1)
     blocks = [_march(family, rows[:, at : at + _ROWS]) for at in range(0, rows.shape[1], _ROWS)]
-    return np.concatenate(blocks, axis=2).reshape(size, *stacked.shape)
+    return np.concatenate(blocks, axis=2).reshape(size, *predictors.shape)
+
+
+def _interpolated(family: Family, predictors: np.ndarray) -> np.ndarray:
+    """From a table, where many rows differ in the count predictor alone. NaN for the other rows."""
+    count, others = predictors[0], predictors[1:, :, :1]
+    tabled = np.isfinite(count) & (predictors[1:] == others).all(axis=0)
+    lowest = np.where(tabled, count, np.inf).min(axis=1, keepdims=True)
+    steps = np.where(tabled, count - lowest, 0) / _SPACING
+    length = steps.max() + _POINTS + 1
+    if 2 * length * len(count) > tabled.sum():
+        return np.full((len(predictors), *predictors.shape), np.nan)
+    window = np.arange(_POINTS) - (_POINTS // 2 - 1)
+    grid = lowest + _SPACING * (np.arange(int(length)) + window[0])
+    table = _summed(family, np.array(np.broadcast_arrays(grid, *others)))
+    spread = np.sqrt(np.einsum("iibg->ibg", table))[..., :-_POINTS]
+    smooth = (np.abs(np.diff(table, _POINTS)) <= _ROUGH * spread * spread[:, None]).all(axis=(0, 1))
+    first = steps.astype(np.intp)
+    to_powers = np.linalg.inv(np.vander(window, increasing=True))
+    shares = np.moveaxis(polynomial.polyvander(steps - first, _POINTS - 1) @ to_powers, 2, 0)
+    datasets = np.arange(len(count))[:, None]
+    values = sum(share * table[:, :, datasets, first + k] for k, share in enumerate(shares))
+    return np.where(tabled & smooth[datasets, first], values, np.nan)
 
 
 def whitened_information(rows: Fitted, information: np.ndarray) -> np.ndarray:

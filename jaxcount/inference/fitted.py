@@ -198,7 +198,8 @@ def by_row(
     problem, new, depth = model.problem, None, _depth(model, depth)
     if new_data is not None:
         new = problem.read_new_data(new_data, parts=model.family.parts, **given)
-        depth *= -(-new.n_rows // max(int(problem.sizes.min()), 1))
+        asked = new.n_rows if new.runs is None else new.runs[2]
+        depth *= max(int(np.ceil(asked / np.maximum(problem.sizes, 1)).max()), 1)
     elif named := [name for name, value in given.items() if value is not None]:
         raise ValueError(f"{named[0]}= describes new rows. Give new_data too, or leave it out.")
     wide = problem.many and (not problem.grouped if new is None else new.runs is None)

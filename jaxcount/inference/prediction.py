@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from jaxcount.families import Family
 from jaxcount.inference import kernels
@@ -170,8 +171,8 @@ def _quantile(family: Family, predictors: np.ndarray, shares: np.ndarray, q: flo
     flat = predictors.reshape(len(predictors), predictors[0, ..., 0].size, len(shares))
     below = np.full(flat.shape[1], -1.0)
     above = np.where(np.isnan(flat).any(axis=(0, 2)), np.nan, np.inf)
+    probe, stride = _rough_quantile(family, list(flat[..., len(shares) // 2]), q)
     while True:
-        probe = np.where(above == np.inf, 4 * below + 7, np.floor(below / 2 + above / 2))
         active = np.flatnonzero((below < probe) & (probe < above))
         if not len(active):
             return above.reshape(predictors.shape[1:-1])
@@ -185,3 +186,20 @@ def _quantile(family: Family, predictors: np.ndarray, shares: np.ndarray, q: flo
             gap = (1 - q) * (1 + _SLACK) - np.exp(log_beyond) @ shares
         above[active] = np.where(gap >= 0, probe, above[active] + 0 * gap)
         below[active] = np.where(gap < 0, probe, below[active])
+        # Ever longer strides away from the guess until the quantile is bracketed, then halving.
+        inside = np.where(below < 0, np.maximum(above - stride, 0), np.floor(below / 2 + above / 2))
+        probe, stride = np.where(above == np.inf, below + stride, inside), 3 * stride
+
+
+def _rough_quantile(
+    family: Family, predictors: kernels.Predictors, q: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson and Hilferty's, for the gamma with the same moments, and about how far off it is."""
+    mean, variance = (
+        kernels.evaluate(family, moment, predictors) for moment in (kernels.mean, kernels.variance)
+    )
+    ninth = variance / (3 * mean) ** 2
+    guess = np.round(mean * np.maximum(1 - ninth + special.ndtri(q) * np.sqrt(ninth), 0) ** 3)
+    stride = np.floor(1 + 0.03 * np.sqrt(variance) + 1e-12 * guess)
+    known = np.isfinite(guess + stride)
+    return np.where(known, guess, 0), np.where(known, stride, 1)

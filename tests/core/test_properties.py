@@ -159,3 +159,24 @@ def test_factorisation_diagonalises_indefinite_matrices(size):
     directions, pivots = factor(matrix, np.zeros((size, 4)))
     diagonal = np.einsum("ijm,jkm,lkm->ilm", directions, matrix, directions)
     np.testing.assert_allclose(diagonal, np.eye(size)[..., None] * pivots, atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::jaxcount.FitWarning")
+@pytest.mark.parametrize("family", ["nb2", "zip"])
+@pytest.mark.parametrize("oddity", ["none", "rare level", "outlier", "level of zeros"])
+def test_starting_from_a_sample_of_the_rows_changes_nothing(family, oddity, monkeypatch):
+    random, rows = np.random.default_rng(11), 50_000
+    design = np.column_stack([np.ones(rows), random.normal(size=rows), np.arange(rows) % 24 == 0])
+    counts = random.negative_binomial(2, 2 / (2 + np.exp(design @ [1, 0.5, -0.4])))
+    if oddity == "rare level":
+        design[100:, 2] = 0
+    elif oddity == "outlier":
+        design[12_345, 1], counts[12_345] = 300, 2
+    elif oddity == "level of zeros":
+        counts[::24] = 0
+    fit = jc.fit(counts=counts, design=design, family=family)
+    monkeypatch.setattr("jaxcount.core.rehearsal._FEWEST_ROWS", rows)
+    plain = jc.fit(counts=counts, design=design, family=family)
+    assert fit.status == plain.status != "not_converged"
+    assert fit.loglik == pytest.approx(plain.loglik, abs=1e-6)
+    pd.testing.assert_frame_equal(fit.table(), plain.table(), rtol=1e-4, atol=1e-6)

@@ -158,3 +158,21 @@ def test_a_batch_warns_once(data):
     assert fits.stats().status.tolist() == ["ok", "no_information", "no_information", "separation"]
     assert [warning.category for warning in caught] == [jc.FitWarning]
     assert "no_information in 2 of 4" in str(caught[0].message)
+
+
+@pytest.mark.parametrize(("seed", "row"), [(0, 394), (3, 383)])
+def test_a_dispersion_that_ran_to_zero_too_early_comes_back(seed, row):
+    """With a lone count, alpha's slope at 0 turns only once the mean has settled."""
+    random = np.random.default_rng(seed)
+    depth, group = np.sort(random.normal(0, 0.5, 400)), random.integers(4, size=400)
+    design = np.column_stack([np.ones(400), depth, group[:, None] == [1, 2, 3]])
+    counts, own = np.arange(400) == row, group == group[row]
+
+    def cost(theta):
+        mean, size = np.exp(theta[0] + theta[1] * depth[own]), np.exp(-theta[2])
+        return -stats.nbinom.logpmf(counts[own], size, size / (size + mean)).sum()
+
+    best = -optimize.minimize(cost, [-6, 3, 0], method="Nelder-Mead").fun
+    assert jc.fit(counts=counts, design=design, offset=depth).loglik == pytest.approx(
+        best, abs=1e-6
+    )

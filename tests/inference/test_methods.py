@@ -97,10 +97,10 @@ def test_an_ill_conditioned_design_keeps_its_digits(cov):
     ],
 )
 def test_expected_information_is_the_sum_over_all_counts(name, predictors, largest):
-    family, predictors = FAMILIES[name], list(np.array(predictors)[:, None])
+    family, predictors = FAMILIES[name], list(np.array(predictors)[:, None, None])
     log_p, *slopes = scores(family, predictors, np.arange(float(largest)))
-    wanted = np.array(slopes) * np.exp(log_p) @ np.array(slopes).T
-    found = row_information(family, predictors)[..., 0]
+    wanted = np.vstack(slopes) * np.exp(log_p) @ np.vstack(slopes).T
+    found = row_information(family, predictors)[..., 0, 0]
     assert_allclose(found, wanted, rtol=1e-6, atol=1e-7 * np.diag(wanted).min())
 
 
@@ -259,3 +259,13 @@ def test_a_profile_that_levels_off_at_the_log_series_has_no_upper_end():
     ).fun
     assert fit.status == "ok" and 2 * (fit.loglik - log_series) < stats.chi2.ppf(0.95, 1)
     assert fit.profile_intervals()["conf_high"][1] == np.inf
+
+
+@pytest.mark.parametrize("name", ["nb2", "zinb", "genpoisson"])
+def test_expected_information_of_many_rows_is_that_of_each_alone(name):
+    family, count = FAMILIES[name], np.random.default_rng(0).normal(1, 1, (2, 1500))
+    others = [np.array([[-0.5], [0.4]])] * (len(family.parts) - 1)
+    found = row_information(family, [count, *others])[..., ::100]
+    alone = row_information(family, [count[:, ::100], *others])
+    spread = np.sqrt(np.einsum("iibr->ibr", alone))
+    assert (np.abs(found - alone) < 1e-6 * spread * spread[:, None]).all()

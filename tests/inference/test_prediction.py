@@ -218,3 +218,16 @@ def test_simulations_of_small_and_huge_counts_side_by_side():
     draws = jc.fit_many(counts=counts, family="poisson").simulate(4000)
     assert_allclose(draws.mean(axis=(0, 1)), [3, 1e9, np.nan], rtol=0.03)
     assert_allclose(draws.var(axis=(0, 1)), [3, 1e9, np.nan], rtol=0.06)
+
+
+@pytest.mark.parametrize("q", [0.001, 0.3, 0.975])
+def test_quantiles_far_from_the_gammas(q):
+    random = np.random.default_rng(4)
+    x = random.uniform(-3, 14, 400)
+    y = random.negative_binomial(0.4, 0.4 / (0.4 + np.exp(x))) * (random.random(400) > 0.25)
+    fit = jc.fit("y ~ x", {"x": x, "y": y}, "zinb")
+    intercept, slope, logit, log_alpha = fit.table()["estimate"]
+    size, zero = np.exp(-log_alpha), 1 / (1 + np.exp(-logit))
+    drawn = stats.nbinom(size, size / (size + np.exp(intercept + slope * x)))
+    wanted = drawn.ppf((q - zero) / (1 - zero)) if q > zero else 0
+    assert_array_equal(fit.predict(kind="quantile", q=q), wanted)
