@@ -53,7 +53,7 @@ def estimate(
         if start is None:
             summit = search(family, setting, objective, starts, summit)
         summit, on_edge = follow_path(family, setting, objective, starts[0], summit)
-        estimates = _report(setting, starts[0], summit, on_edge, ridge)
+        estimates = _report(family, setting, starts[0], summit, on_edge, ridge)
     if ridge is None:
         return estimates
     return estimates._replace(loglik=estimates.loglik + estimates.coefficients**2 @ ridge / 2)
@@ -91,7 +91,12 @@ def _objective(family: Family, setting: Setting, ridge: Array | None) -> Objecti
 
 
 def _report(
-    setting: Setting, start: Array, summit: Summit, on_edge: Array, ridge: Array | None
+    family: Family,
+    setting: Setting,
+    start: Array,
+    summit: Summit,
+    on_edge: Array,
+    ridge: Array | None,
 ) -> Estimates:
     """Diagnose the summit and take it back to the user's columns."""
     observations, weights, conditioned, basis, terrain = setting
@@ -105,7 +110,7 @@ def _report(
     drifted = combine(basis, diagnosis.drift(summit, start, terrain, flat)) * user_scale
     limit = diagnosis.limits(diagnosis.is_unidentified(root, flat[:, None]), drifted)
     unpenalised = True if ridge is None else (ridge == 0)[:, None]
-    columns = ((user_scale > 0) & unpenalised).sum(axis=0)
+    columns = ((user_scale > 0) & unpenalised).sum(axis=0) + family.quasi  # the scale needs a row
     empty = diagnosis.lacks_information(observations, weights, nobs / terrain.unit, columns)
     status = diagnosis.classify(observations, weights, summit, terrain.free & unpenalised, flat)
     status = xp.where(on_edge & (status == Status.OK), Status.BOUNDARY, status)

@@ -78,11 +78,13 @@ def row_derivatives(
     if not costly:
         return _run(tiled, arrays, _TILE)
     counts, weights, *predictors = np.broadcast_arrays(*arrays)
-    used = weights != 0
-    results = _run(tiled, [array[used] for array in (counts, weights, *predictors)], _COSTLY_TILE)
-    spread = np.zeros((len(results), *used.shape))
+    used = np.flatnonzero(weights)
+    # A tile may loop as long as its largest count needs. NumPy radix-sorts 16 bits.
+    used = used[np.minimum(counts.take(used), 2**16 - 1).astype(np.uint16).argsort(kind="stable")]
+    results = _run(tiled, [x.take(used) for x in (counts, weights, *predictors)], _COSTLY_TILE)
+    spread = np.zeros((len(results), weights.size))
     spread[:, used] = results
-    return list(spread)
+    return list(spread.reshape(len(results), *weights.shape))
 
 
 def map_rows(function: Callable[..., Sequence[Array]], *arrays: Array) -> list[np.ndarray]:

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxcount.distributions.base import Distribution
 from jaxcount.distributions.summed import Summand
 from jaxcount.special import variates
-from jaxcount.special.contour import log_passage_tails, log_stage, log_state_prob
+from jaxcount.special.contour import Stage, log_passage_tails, log_state_prob
 from jaxcount.special.elementary import Pair, as_float, log
 
 
@@ -33,8 +33,8 @@ class _Stages(NamedTuple):
 
         return lax.scan(add, jnp.zeros_like(function(self.rates[0])), self)[0]
 
-    def log_transform(self, pole: Array, s: Array) -> Array:
-        return self.total(lambda rate: log_stage(log(rate), pole, s))
+    def log_transform(self, stage: Stage, pole: Array, s: Pair) -> Array:
+        return self.total(lambda rate: stage(log(rate), pole, s))
 
 
 class BirthProcess(Distribution):

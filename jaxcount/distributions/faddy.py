@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -12,9 +13,15 @@ from jax.typing import ArrayLike
 
 from jaxcount.distributions.base import Distribution, log_parameter
 from jaxcount.distributions.summed import Summand
-from jaxcount.special.contour import log_passage_tails, log_stage, log_state_prob
+from jaxcount.special.contour import Stage, log_passage_tails, log_state_prob
 from jaxcount.special.elementary import Pair, as_float, log, softplus
-from jaxcount.special.partials import Partials, from_partials, partials_up_to, shared_derivatives
+from jaxcount.special.partials import (
+    Elementwise,
+    Partials,
+    from_partials,
+    partials_up_to,
+    shared_derivatives,
+)
 from jaxcount.special.summation import node_sum, per_node
 
 LARGEST_COUNT = 100_000  # the work grows with the count; above this the result is NaN
@@ -34,7 +41,8 @@ def _over_states(n: Array, term: Callable[[Array], Any]) -> Any:
     """The sum of `term(k)` over k < n, in a loop as long as the largest n."""
 
     def add(k: Array, totals: Any) -> Any:
-        terms = term(k.astype(n.dtype))
+        # The barrier keeps XLA from splitting the loop into one for each derivative.
+        terms, totals = term(k.astype(n.dtype)), lax.optimization_barrier(totals)
         return jax.tree.map(lambda total, x: total + jnp.where(k < n, x, 0), totals, terms)
 
     shapes = jax.eval_shape(term, jnp.zeros((), n.dtype))
@@ -42,14 +50,17 @@ def _over_states(n: Array, term: Callable[[Array], Any]) -> Any:
     return lax.fori_loop(0, n.max(initial=0).astype(int), add, zeros)
 
 
-@from_partials
-def _log_transform(order: int, constants: tuple, *parameters: Array) -> Partials:
-    n, pole, s = constants
+@cache
+def _log_transform(stage: Stage) -> Elementwise:
+    def partials(order: int, constants: tuple, *parameters: Array) -> Partials:
+        n, pole, s = constants
 
-    def term(k: Array) -> Partials:
-        return partials_up_to(order, lambda *at: log_stage(_log_rate(k, *at), pole, s), parameters)
+        def term(k: Array) -> Partials:
+            return partials_up_to(order, lambda *at: stage(_log_rate(k, *at), pole, s), parameters)
 
-    return _over_states(n, term)
+        return _over_states(n, term)
+
+    return from_partials(partials)
 
 
 class _Stages(NamedTuple):
@@ -66,8 +77,8 @@ class _Stages(NamedTuple):
     def total(self, function: Callable[[Array], Array]) -> Array:
         return _over_states(self.n, lambda k: function(jnp.exp(_log_rate(k, *self.parameters))))
 
-    def log_transform(self, pole: Array, s: Array) -> Array:
-        return _log_transform((self.n, pole, s), *self.parameters)
+    def log_transform(self, stage: Stage, pole: Array, s: Pair) -> Array:
+        return _log_transform(stage)((self.n, pole, s), *self.parameters)
 
 
 def _raw_moment(power: int, *parameters: Array) -> Array:

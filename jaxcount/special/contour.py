@@ -15,7 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxcount.special.elementary import Pair, log, reciprocal
+from jaxcount.special.elementary import Pair, log, polynomial, reciprocal
+from jaxcount.special.partials import computed_once
 from jaxcount.special.summation import complete_tails, node_sum, per_node
 
 # Lengths are in units of the saddle's width, which is at most its distance to the nearest pole.
@@ -25,6 +26,9 @@ _PATH = _SHIFT + _SCALE * (math.sin(_ANGLE) - np.sin(_ARGUMENT))
 _WEIGHTS = _SCALE * np.cos(_ARGUMENT) * _STEP / math.pi  # the upper half, doubled
 _CLEARANCE = 5.0  # a saddle this far left of 0 lets the path pass that pole on its left
 _MOST_STEPS = 30
+_ARCTANGENT = [(-1) ** k / (2 * k + 1) for k in range(20)]  # enough up to tan(pi / 8)
+
+Stage = Callable[[Array, Array, Pair], Array]
 
 
 class Stages(Protocol):
@@ -37,33 +41,55 @@ class Stages(Protocol):
     def total(self, function: Callable[[Array], Array]) -> Array:
         """The sum of `function(rate)` over the states. It needs no derivative."""
 
-    def log_transform(self, pole: Array, s: Array) -> Array:
-        """The sum of `log_stage(log_rate, pole, s)` over the states."""
+    def log_transform(self, stage: Stage, pole: Array, s: Pair) -> Array:
+        """The sum of `stage(log_rate, pole, s)` over the states."""
+
+
+# Complex numbers are held as two real arrays. XLA vectorises neither its own, nor arctan2.
+@jax.custom_jvp
+def _log_modulus(x: Array, y: Array) -> Array:
+    scale = jnp.abs(x) + y
+    return log(scale * jnp.sqrt((x / scale) ** 2 + (y / scale) ** 2))
 
 
 @jax.custom_jvp
-def _complex_log(real: Array, imaginary: Array) -> Array:
-    scale = jnp.abs(real) + jnp.abs(imaginary)
-    modulus = scale * jnp.sqrt((real / scale) ** 2 + (imaginary / scale) ** 2)
-    return lax.complex(log(modulus), jnp.arctan2(imaginary, real))
+def _angle(x: Array, y: Array) -> Array:
+    """The argument of x + iy, for y > 0."""
+    low, high = jnp.minimum(jnp.abs(x), y), jnp.maximum(jnp.abs(x), y)
+    turned = low > math.tan(math.pi / 8) * high
+    t = jnp.where(turned, low - high, low) / jnp.where(turned, low + high, high)
+    octant = t * polynomial(_ARCTANGENT, t * t) + jnp.where(turned, math.pi / 4, 0.0)
+    quadrant = jnp.where(y > jnp.abs(x), math.pi / 2 - octant, octant)
+    return jnp.where(x < 0, math.pi - quadrant, quadrant)
 
 
-def _complex_reciprocal(real: Array, imaginary: Array) -> Array:
-    inverse = reciprocal(real * real + imaginary * imaginary)
-    return lax.complex(real * inverse, -imaginary * inverse)
+_log_modulus.defjvps(lambda dx, _, x, y: dx * (x * reciprocal(x * x + y * y)), None)
+_angle.defjvps(lambda dx, _, x, y: dx * (-y * reciprocal(x * x + y * y)), None)
 
 
-_complex_log.defjvps(lambda change, _, *z: change * _complex_reciprocal(*z), None)
+@jax.custom_jvp
+def _cos_sin(phase: Array) -> Pair:
+    return computed_once(jnp.cos(phase)), computed_once(jnp.sin(phase))
 
 
-def _log_factor(rate: Array, pole: Array, s: Array) -> Array:
-    """log(s - pole + rate). Measuring s from the nearest pole saves it from large rates."""
-    return _complex_log(s.real + (rate - pole), s.imag)
+@_cos_sin.defjvp
+def _cos_sin_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Pair, Pair]:
+    cos, sin = _cos_sin(*primals)
+    return (cos, sin), (-sin * tangents[0], cos * tangents[0])
 
 
-def log_stage(log_rate: Array, pole: Array, s: Array) -> Array:
-    """The log-transform of one exponential wait, at s - pole."""
-    return log_rate - _log_factor(jnp.exp(log_rate), pole, s)
+def _shifted(rate: Array, pole: Array, s: Pair) -> Pair:
+    """s - pole + rate. Measuring s from the nearest pole saves it from large rates."""
+    return s[0] + (rate - pole), s[1]
+
+
+def _stage_size(log_rate: Array, pole: Array, s: Pair) -> Array:
+    """The real part of the log-transform of one exponential wait, at s - pole."""
+    return log_rate - _log_modulus(*_shifted(jnp.exp(log_rate), pole, s))
+
+
+def _stage_phase(log_rate: Array, pole: Array, s: Pair) -> Array:
+    return -_angle(*_shifted(jnp.exp(log_rate), pole, s))
 
 
 def _saddle(stages: Stages, final: Array) -> tuple[Array, Array, Array]:
@@ -93,14 +119,14 @@ def _saddle(stages: Stages, final: Array) -> tuple[Array, Array, Array]:
 
 def _log_inverse(stages: Stages, final: Array, pole: Array, distance: Array, width: Array) -> Array:
     """log of the size of the inverse, at time 1, of the stages' transform over (s + final)."""
-    path, weights = (
-        lax.complex(per_node(values.real, pole), per_node(values.imag, pole))
-        for values in (_PATH, _WEIGHTS)
-    )
-    s = distance + width * path
-    exponents = width * path + stages.log_transform(pole, s) - _log_factor(final, pole, s)
-    top = lax.stop_gradient(exponents[0].real)
-    total = node_sum((weights * jnp.exp(exponents - top)).real)
+    across, up = (width * per_node(values, pole) for values in (_PATH.real, _PATH.imag))
+    s = distance + across, up
+    last = _shifted(final, pole, s)
+    size = across + stages.log_transform(_stage_size, pole, s) - _log_modulus(*last)
+    phase = up + stages.log_transform(_stage_phase, pole, s) - _angle(*last)
+    top = lax.stop_gradient(size[0])
+    turn = _cos_sin(phase + per_node(np.angle(_WEIGHTS), pole))[0]
+    total = node_sum(per_node(np.abs(_WEIGHTS), pole) * jnp.exp(size - top) * turn)
     return (distance - pole + top) + log(jnp.abs(total) * width)
 
 

@@ -172,7 +172,13 @@ def test_a_dispersion_that_ran_to_zero_too_early_comes_back(seed, row):
         mean, size = np.exp(theta[0] + theta[1] * depth[own]), np.exp(-theta[2])
         return -stats.nbinom.logpmf(counts[own], size, size / (size + mean)).sum()
 
-    best = -optimize.minimize(cost, [-6, 3, 0], method="Nelder-Mead").fun
+    best = -optimize.minimize(cost, [-6, 3, 0], method="Nelder-Mead", tol=1e-9).fun
     assert jc.fit(counts=counts, design=design, offset=depth).loglik == pytest.approx(
         best, abs=1e-6
     )
+
+
+def test_a_quasi_likelihood_with_no_rows_left_for_its_scale():
+    data = {"y": [2, 5], "x": [0, 1]}
+    assert jc.fit("y ~ x", data, "poisson").status == "ok"
+    assert jc.fit("y ~ x", data, "quasipoisson").status == "no_information"
