@@ -17,8 +17,8 @@ from jaxcount.inference import kernels
 
 SIZES = (40, 500)
 SLOPES = {"Intercept": 1.0, "x": 0.4, "g": 0.0}
-ZERO = -1.0
-DISPERSION = {"nb1": 0.5, "genpoisson": 0.7, "compoisson": -0.5}  # log scale; the others, -0.7
+ZERO = {"gnb": -0.5, "faddy": 0.6}  # the others, -1
+DISPERSION = {"nb1": 0.5, "genpoisson": 0.7, "compoisson": -0.5, "faddy": 0.5}  # the others, -0.7
 REPLICATES = 39  # the least for which order statistics give 95% exactly
 LR_REPLICATES = 19  # and a test at 5%
 LARGER = {"poisson": "nb2", "nb2": "zinb", "zip": "zinb", "hurdle_poisson": "hurdle_nb"}
@@ -43,7 +43,7 @@ def simulate(name: str, size: int, datasets: int) -> Study:
     family = FAMILIES[source]
     data = pd.DataFrame({"x": random.normal(size=size), "g": np.arange(size) % 2})
     others = {
-        "zero": ZERO / 2 if name == "gnb" else ZERO,
+        "zero": ZERO.get(name, -1.0),
         "dispersion": DISPERSION.get(source, -0.7),
     }
     at = {"count": (SLOPES["Intercept"] + SLOPES["x"] * data["x"].to_numpy())[:, None], **others}

@@ -22,7 +22,7 @@ def simulate(name: str, datasets: int, rows: int, columns: int) -> tuple[np.ndar
     random, family = np.random.default_rng(0), get_family(name)
     design = np.c_[np.ones(rows), random.normal(size=(rows, columns - 1))]
     slopes = random.normal(0, 0.2, (datasets, columns - 1)) @ design[:, 1:].T
-    typical = TYPICAL | ({"zero": 0.0, "dispersion": 0.7} if name == "faddy" else {})
+    typical = TYPICAL | ({"zero": 0.6, "dispersion": 0.5} if name == "faddy" else {})
     at = [typical[part] + slopes * (part == "count") for part in family.parts]
     counts = family.distribution(*map(jnp.asarray, at)).sample(jax.random.key(0), slopes.shape)
     return np.asarray(counts), design

@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import math
 import warnings
 
 import jax
@@ -15,6 +16,7 @@ import jaxcount as jc
 from jaxcount.families import FAMILIES
 
 SIZES = (5, 10, 20, 40, 80)
+SHARES = {"faddy": 0.1}  # of the usual number of datasets: its work grows with the counts
 # Columns of (1, x1, x2, level b, level c) in the count part and in the zero part.
 DESIGNS = (
     ([0], [0]),
@@ -79,8 +81,10 @@ def rival(family):
 def random_datasets(names, total, checked, seed):
     rng, report = np.random.default_rng(seed), []
     cases = list(itertools.product(SIZES, DESIGNS))
-    each, checked_each = (-(-count // (len(names) * len(cases))) for count in (total, checked))
-    for name in names:
+    shares = {name: SHARES.get(name, 1) for name in names}
+    for name, share in shares.items():
+        each = math.ceil(total * share / sum(shares.values()) / len(cases))
+        checked_each = math.ceil(checked * share / sum(shares.values()) / len(cases))
         family, best = FAMILIES[name], rival(FAMILIES[name])
         for rows, columns in cases:
             counts, design, zero = simulate(rng, each, rows, *columns, family.positive)

@@ -70,8 +70,13 @@ class Tolerances(NamedTuple):
         return cls(step=eps**0.38, gain=eps**0.5, rounding=16 * eps)
 
 
-def climb(objective: Objective, start: Array, terrain: Terrain, active: Array) -> Summit:
-    """Maximise `objective` from `start` (P, M), for the `active` members."""
+def climb(
+    objective: Objective, start: Array, terrain: Terrain, active: Array, walled: bool = False
+) -> Summit:
+    """Maximise `objective` from `start` (P, M), for the `active` members.
+
+    Where it is `walled` by a barrier, a short step is no sign of the top: it may cross the wall.
+    """
     xp = namespace(start)
     zero, none = xp.zeros_like(start), xp.zeros_like(start[0])
     # The start is the first trial step from the origin, so an impossible one is pulled back.
@@ -86,10 +91,10 @@ def climb(objective: Objective, start: Array, terrain: Terrain, active: Array) -
     )
     step = start - origin.coefficients
     state = _State(origin, terrain, step, zero, zero, zero, none + _FIRST_RADIUS, ~active)
-    return until_done(lambda state: _advance(objective, state), state).summit
+    return until_done(lambda state: _advance(objective, state, walled), state).summit
 
 
-def _advance(objective: Objective, state: _State) -> _State:
+def _advance(objective: Objective, state: _State, walled: bool) -> _State:
     best, terrain = state.summit, state.terrain
     xp, tolerance = namespace(state.step), Tolerances.of(state.step)
     trial = best.coefficients + state.step + state.detour
@@ -116,7 +121,8 @@ def _advance(objective: Objective, state: _State) -> _State:
     moving = xp.abs(newton) > _STILL_MOVING
     fading = best.flat | (started & (curvature < 0.7 * best.curvature))
     flat = negligible & (~concave | (moving & fading))
-    settled = concave & ~moving & ((xp.abs(newton) < tolerance.step) | (gain < tolerance.step**2))
+    short = xp.abs(newton) < (tolerance.rounding if walled else tolerance.step)
+    settled = concave & ~moving & (short | (gain < tolerance.step**2))
     converged = accepted & (flat | settled).all(axis=0)
 
     # A failed step is mended if short moves in the stiff directions would make it a success.

@@ -11,7 +11,7 @@ from jaxcount.core.setting import Setting
 from jaxcount.families import Family
 from jaxcount.observations import Array
 
-_STAGES = 5
+_STAGES = 17
 
 
 def follow_path(
@@ -28,13 +28,13 @@ def follow_path(
         restraint = Likelihood(family, setting.observations, [piece])
 
         def stage(index: int, last: Summit) -> Summit:
-            weight = xp.asarray(lightest, start.dtype) ** ((index + 1) / _STAGES)
+            weight = xp.asarray(lightest, start.dtype) ** (1 - 0.8 * (1 - index / (_STAGES - 1)))
 
             def restrained(*point: Array) -> Derivatives:
                 pairs = zip(objective(*point), restraint(*point), strict=True)
                 return Derivatives(*(own + weight * added for own, added in pairs))
 
-            return climb(restrained, last.coefficients, terrain, failed)
+            return climb(restrained, last.coefficients, terrain, failed, walled=True)
 
         end = repeat(xp, _STAGES, stage, found._replace(coefficients=start))
         faint = terrain.free & (end.curvature < lightest**0.5 * terrain.unit)

@@ -30,6 +30,8 @@ class Parameter(NamedTuple):
     name: str
     multiples: Mapping[str, float]
     transform: Literal["identity", "exp", "expm1", "expit"] = "exp"
+    # In place of the sum: a JAX function of an unused count and those multiples of the predictors.
+    combine: Callable[..., Array] | None = None
 
 
 MEAN = Parameter("mu", {"count": 1})

@@ -40,4 +40,5 @@ NB1_FAMILY = Family(
     starts=_nb1_starts,
     parameters=_PARAMETERS,
     contains=("poisson",),
+    least=0,
 )

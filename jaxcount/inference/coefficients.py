@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from jaxcount.core.rows import row_derivatives
 from jaxcount.families import Parameter
 from jaxcount.inference.fitted import std_error_of
 from jaxcount.inference.model import Model
@@ -91,7 +92,11 @@ def parameter_table(model: Model, level: float = 0.95) -> pd.DataFrame:
         if terms[part] != ("Intercept",):
             rows.append((Parameter(f"exp({part}: {term})", {}), alone))
     matrix = np.array([row[1] for row in rows], float)
-    linear = wald(*combination(model, matrix), level, reach(model, level, matrix))
+    estimate, std_error = combination(model, matrix)
+    for index, (parameter, _) in enumerate(rows):
+        if parameter.combine:
+            estimate[:, index], std_error[:, index] = _combined(model, parameter)
+    linear = wald(estimate, std_error, level, reach(model, level, matrix))
     columns = {name: linear[name] for name in ("estimate", "std_error", "conf_low", "conf_high")}
     with np.errstate(over="ignore", invalid="ignore"):
         for index, (parameter, _) in enumerate(rows):
@@ -100,3 +105,17 @@ def parameter_table(model: Model, level: float = 0.95) -> pd.DataFrame:
             for name in ("estimate", "conf_low", "conf_high"):
                 columns[name][:, index] = transform.value(columns[name][:, index])
     return model.frame({"parameter": [parameter.name for parameter, _ in rows]}, columns)
+
+
+def _combined(model: Model, parameter: Parameter) -> tuple[np.ndarray, np.ndarray]:
+    """(N,) values and standard errors, before its transform, of a parameter that is not linear."""
+    assert parameter.combine is not None
+    estimates, parts = model.estimates, np.array(model.keys["part"])
+    picks = np.array([multiple * (parts == part) for part, multiple in parameter.multiples.items()])
+    at = list(picks @ estimates.coefficients.T)
+    value, *slopes = row_derivatives(parameter.combine, np.zeros(()), None, at)
+    gradient = np.column_stack(slopes[: len(at)]) @ picks
+    std_error = std_error_of(gradient[:, None] @ estimates.root.mT, estimates.flat)[:, 0]
+    return np.where(
+        np.isnan(estimates.limit[:, picks.any(axis=0)]).any(axis=1), np.nan, value
+    ), std_error

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.batch.runner import fit_batch
+from jaxcount.core.status import Status
 from jaxcount.inference.expected import row_information, whitened_information
 from jaxcount.inference.fitted import Fitted, by_dataset, totals_by
 from jaxcount.inference.model import Model
 from jaxcount.inference.residuals import deviance, pearson_chi2
+from jaxcount.inference.small_sample import count_units
 
 _SCALES = {"pearson": pearson_chi2, "deviance": deviance}
 
@@ -31,6 +33,8 @@ def with_covariance(model: Model, cov: str, scale: str = "pearson") -> Model:
     if cov == "expected":
         model.require_uncensored("The expected information")
     model = with_observed(model)
+    if cov == "cluster":
+        model = _without_lone_clusters(model)
     root, factor = model.estimates.root, None
     if cov != "observed":
         root = by_dataset(model, _ROOTS[cov], depth=len(model.labels))
@@ -40,6 +44,19 @@ def with_covariance(model: Model, cov: str, scale: str = "pearson") -> Model:
         if cov in ("observed", "expected"):  # a sandwich measures the scale for itself
             root = root * np.sqrt(factor)[:, None, None]
     return replace(model, estimates=model.estimates._replace(root=root), cov=cov, scale=factor)
+
+
+def _without_lone_clusters(model: Model) -> Model:
+    """Scores sum to 0 over a dataset, so a single cluster says nothing of their spread."""
+    lone = count_units(model, clusters=True) < 2
+    if lone.all():
+        raise ValueError(
+            "cluster= puts all of a dataset's rows in one cluster, which gives no standard errors. "
+            "Name a column that varies within the dataset, or leave cluster= out."
+        )
+    status = np.where(lone, Status.NO_INFORMATION, model.estimates.status).astype("int8")
+    limit = np.where(lone[:, None], np.nan, model.estimates.limit)
+    return replace(model, estimates=model.estimates._replace(status=status, limit=limit))
 
 
 def with_observed(model: Model) -> Model:

@@ -29,7 +29,7 @@ def reach(model: Model, level: float, multiples: np.ndarray | None = None) -> np
     if not is_widened(model):
         return np.full((len(model), 1), normal)
     if model.cov == "cluster":
-        return _student(_count(model, clusters=True) - 1, level)
+        return _student(count_units(model, clusters=True) - 1, level)
 
     def for_part(part: str, size: np.ndarray) -> np.ndarray:
         spent = (~model.estimates.aliased[:, parts == part]).sum(axis=1)
@@ -39,7 +39,7 @@ def reach(model: Model, level: float, multiples: np.ndarray | None = None) -> np
     if "zero" not in parts:
         return for_part("count", model.estimates.nobs)
     # Where zeros have a part of their own, only the positive counts tell of the others.
-    general = for_part("count", _count(model, clusters=False))
+    general = for_part("count", count_units(model, clusters=False))
     if multiples is None:
         return general
     mixed = multiples[:, parts != "zero"].any(axis=1)
@@ -51,7 +51,7 @@ def _student(df: np.ndarray, level: float) -> np.ndarray:
     return special.stdtrit(distinct, 0.5 + level / 2)[which, None]
 
 
-def _count(model: Model, clusters: bool) -> np.ndarray:
+def count_units(model: Model, clusters: bool) -> np.ndarray:
     """(N,): the clusters in use, or else the positive observations."""
 
     def work(datasets: np.ndarray) -> np.ndarray:

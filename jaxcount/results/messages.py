@@ -17,8 +17,8 @@ MEANINGS = {
     "separation": "Some coefficients are infinite or undetermined, usually because a group has "
     "only zeros, no zeros, or no count above 1. The other estimates and their standard errors are "
     "valid. Merge or drop that group, or simplify that part's formula.",
-    "no_information": "There is nothing to estimate from: every count is zero, or there are fewer "
-    "observations than parameters. Pool datasets or use fewer terms.",
+    "no_information": "There is nothing to estimate from: every count is zero, there are fewer "
+    "observations than parameters, or all are in one cluster. Pool datasets or use fewer terms.",
     "not_converged": "No maximum was reached, so do not use these estimates. Try fewer terms or a "
     "simpler family.",
 }

@@ -269,3 +269,11 @@ def test_expected_information_of_many_rows_is_that_of_each_alone(name):
     alone = row_information(family, [count[:, ::100], *others])
     spread = np.sqrt(np.einsum("iibr->ibr", alone))
     assert (np.abs(found - alone) < 1e-6 * spread * spread[:, None]).all()
+
+
+def test_one_cluster_gives_no_standard_errors_and_says_so():
+    data = {"y": [1, 2, 3, 7, 2, 4, 0, 5], "site": list("aaaabbbb"), "plot": list("ppppqqrr")}
+    with pytest.raises(ValueError, match="one cluster"):
+        jc.fit_many("y ~ 1", data, "poisson", by="site", cluster="site")
+    fits = jc.fit_many("y ~ 1", data, "poisson", by="site", cluster="plot")
+    assert list(fits.stats().status) == ["no_information", "ok"]

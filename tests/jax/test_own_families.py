@@ -89,10 +89,26 @@ def test_faddy_reaches_the_maximum_of_the_matrix_exponentials_likelihood():
     best = optimize.minimize(loss, truth, method="Nelder-Mead", options={"xatol": 1e-6})
     fit = jc.fit(counts=counts, family="faddy", exposure=np.full(800, 1.5))
     assert (fit.status, fit.loglik) == ("ok", pytest.approx(-best.fun, abs=1e-7))
-    np.testing.assert_allclose(fit.table().estimate, best.x, atol=1e-4)
+    natural = fit.parameters().set_index("parameter").loc[["lambda1", "b", "1 - c"]]
+    np.testing.assert_allclose(np.log(natural.estimate) * [1, -1, -1], best.x, atol=1e-4)
+    steps = 1e-3 * np.eye(3)
+
+    def bend(u, v):
+        return sum(i * j * loss(best.x + i * u + j * v) for i in (1, -1) for j in (1, -1)) / 4e-6
+
+    covariance = np.linalg.inv([[bend(u, v) for u in steps] for v in steps])
+    np.testing.assert_allclose(
+        natural.std_error / natural.estimate, np.diag(covariance) ** 0.5, 1e-3
+    )
 
 
 def test_faddys_link_keeps_c_at_or_below_1():
-    dispersion = jnp.array([-5.0, 0, 5, 1e3])
-    c = get_family("faddy").distribution(0.0, 0.0, dispersion).c
-    np.testing.assert_allclose(c, [1 - np.exp(5), 0, 1 - np.exp(-5), 1], rtol=1e-6)
+    zero, dispersion = np.random.default_rng(0).normal(0, 6, (2, 500))
+    assert (get_family("faddy").distribution(0.0, zero, dispersion).c <= 1).all()
+
+
+def test_faddy_with_a_slow_first_jump_and_then_a_steady_rate_ends_at_b_0():
+    counts = np.array([0, 0, 0, 0, 4, 5, 6, 5, 4, 7, 3, 5, 6, 0])
+    fit, same = (jc.fit(counts=counts, family=name) for name in ("faddy", "gnb"))  # at a = 0
+    assert (fit.status, same.status) == ("boundary", "boundary")
+    assert fit.loglik == pytest.approx(same.loglik, abs=1e-6)

@@ -10,7 +10,6 @@ from scipy import special
 from jaxcount.core.status import STATUS_NAMES, Status
 from jaxcount.inference.coefficients import combination
 from jaxcount.inference.covariance import with_observed
-from jaxcount.inference.fitted import Fitted, by_dataset, totals_by
 from jaxcount.inference.hypotheses import wald_test
 from jaxcount.inference.likelihood_ratio import lr_table, twice_the_gain, warn_if_robust
 from jaxcount.inference.model import Model
@@ -21,6 +20,7 @@ from jaxcount.inference.screening.hypothesis import Hypothesis, read_hypothesis
 from jaxcount.inference.screening.moderation import moderate
 from jaxcount.inference.screening.restricted import Restricted, fit_restricted, has_one_dispersion
 from jaxcount.inference.screening.scale import residual_scale
+from jaxcount.inference.small_sample import count_units
 
 METHODS = ("quasi", "lr", "wald")
 
@@ -186,7 +186,7 @@ def _guarded(test: _Test, model: Model, hypothesis: Hypothesis) -> _Test:
     nobs = units = model.estimates.nobs
     df_residual = model.df_residual
     if model.cov == "cluster":
-        units = by_dataset(model, _count_clusters)
+        units = count_units(model, clusters=True)
         df_residual = np.where(units > 1 + test.df, units - 1.0 - test.df, np.nan)
     wald = _wald(model, hypothesis)["statistic"].to_numpy()
     # An infinite estimate has no Wald test. At worst, each cluster is worth a single row.
@@ -195,10 +195,6 @@ def _guarded(test: _Test, model: Model, hypothesis: Hypothesis) -> _Test:
     other = _f_test(np.where(np.isnan(wald), worst, wald), test.df, df_residual, shrinkage)
     keep = (test.p_value >= other.p_value) | np.isnan(test.p_value)
     return _Test(*(np.where(keep, ours, theirs) for ours, theirs in zip(test, other, strict=True)))
-
-
-def _count_clusters(rows: Fitted) -> np.ndarray:
-    return (totals_by(np.asarray(rows.observations.cluster), rows.weights) > 0).sum(axis=1)
 
 
 def _wald(model: Model, hypothesis: Hypothesis) -> pd.DataFrame:
