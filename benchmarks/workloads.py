@@ -16,6 +16,7 @@ from formulaic import model_matrix
 from harness import peak_megabytes, read_pbmc, timed
 
 import jaxcount as jc
+import jaxcount.api  # so that first calls time the compiling, and not the imports
 
 warnings.simplefilter("ignore")
 
