@@ -4,6 +4,7 @@ from jaxcount.core.backend import choose, if_any, members_of, namespace, put, ta
 from jaxcount.core.design import is_constant, linear, total
 from jaxcount.core.likelihood import Likelihood, has_equal_rows, part_slices
 from jaxcount.core.newton import Objective, Summit, Terrain, Tolerances, climb
+from jaxcount.core.probes import loose_rows, probes
 from jaxcount.core.setting import Setting
 from jaxcount.core.starts import family_starts
 from jaxcount.core.tilts import leaves_zeros_behind, reversed_tilt, tilts
@@ -40,7 +41,22 @@ def search(
         proposals = [*(_only(vague, start) for start in starts[1:]), _only(overshot, resumed)]
         return put(first, datasets, _best(objective, *take((terrain, first, proposals), datasets)))
 
-    return if_any(in_doubt, best_of_all, first)
+    best = if_any(in_doubt, best_of_all, first)
+    below = family.unpinned_below
+    return best if below is None else _probe(setting, objective, best, below)
+
+
+def _probe(setting: Setting, objective: Objective, found: Summit, below: float) -> Summit:
+    rows = loose_rows(setting, found, below)
+    in_doubt = rows.any(axis=1)
+
+    def best_of_all() -> Summit:
+        datasets = members_of(in_doubt)
+        some, best = setting.select(datasets), take(found, datasets)
+        proposals = probes(some, best, rows[datasets])
+        return put(found, datasets, _best(objective, some.terrain, best, proposals))
+
+    return if_any(in_doubt, best_of_all, found)
 
 
 def _search_mixture(

@@ -60,6 +60,8 @@ class Family:
     uninflated: "Family | None" = None  # the base of a mixture, whose zeros have two sources
     # Counts up to this one keep their probability as the count predictor falls without limit.
     least: int | None = None
+    # Under this zero predictor, zeros are too rare to rule out a second maximum. See `core.probes`.
+    unpinned_below: float | None = None
     positive: bool = False  # a zero count is impossible
     quasi: bool = False  # the variance has a free scale, and there is no likelihood
     costly: bool = False  # a probability takes a quadrature or a series

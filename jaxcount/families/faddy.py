@@ -42,7 +42,9 @@ def _starts(moments: Moments) -> list[Start]:
         return {"count": log_lambda0 + c * span, "zero": c * span, "dispersion": dispersion}
 
     b = mean / xp.maximum(ratio**1.5 - 1, 1)  # about c = 2 / 3 where the NB would fit
-    return [matched(b), matched(0.05 * b), matched(5 * b)]
+    at_once = xp.where(moments.has_zeros, xp.nan, -6 + 0 * mean)  # no wait for the first jump
+    hurried = {"count": xp.log(mean), "zero": at_once, "dispersion": 0 * mean - 2}
+    return [matched(b), matched(0.05 * b), matched(5 * b), hurried]
 
 
 FADDY = Family(

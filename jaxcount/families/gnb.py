@@ -49,5 +49,6 @@ GNB_FAMILY = Family(
     exposure={"count": 1, "zero": -1, "dispersion": 1},  # time scales every rate
     log_zero=lambda _, zero: -jnp.exp(-zero),
     least=1,
+    unpinned_below=-0.7,
     costly=True,
 )

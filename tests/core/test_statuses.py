@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import linalg, optimize, stats
 
 import jaxcount as jc
 
@@ -182,3 +182,17 @@ def test_a_quasi_likelihood_with_no_rows_left_for_its_scale():
     data = {"y": [2, 5], "x": [0, 1]}
     assert jc.fit("y ~ x", data, "poisson").status == "ok"
     assert jc.fit("y ~ x", data, "quasipoisson").status == "no_information"
+
+
+def test_the_gnb_finds_the_maximum_at_which_one_group_has_no_wait():
+    counts, group = [4, 3, 3, 14, 2, 1, 7, 9, 19, 6], [0, 1, 0, 2, 1, 2, 0, 2, 0, 0]
+    fit = jc.fit("y ~ C(g)", {"y": counts, "g": group}, "gnb", zero="~ C(g)")
+
+    def cost(theta):
+        lambda1, lambda0, a = np.exp(theta[:3]), [1e7, *np.exp(theta[3:5])], np.exp(theta[5])
+        rates = np.column_stack([lambda0, lambda1[:, None] + a * np.arange(20)])
+        chances = [linalg.expm(np.diag(each[:-1], 1) - np.diag(each))[0] for each in rates]
+        return -np.log(np.array(chances)[group, counts]).sum()
+
+    best = optimize.minimize(cost, [1.2, 0.4, 1.9, 1.9, 1, 0.1], method="Nelder-Mead", tol=1e-7)
+    assert (fit.status, fit.loglik) == ("separation", pytest.approx(-best.fun, abs=1e-5))
