@@ -34,29 +34,20 @@ def search(
         vague &= (observations.counts.max(axis=1) >= 10) | (total(weights) <= 200 * terrain.unit)
     vague |= ~first.converged
     overshot, resumed = _back_from_limits(setting, starts[0], first)
-    in_doubt = vague | overshot
+    in_doubt, loose = vague | overshot, None
+    if family.unpinned_below is not None:
+        loose = loose_rows(setting, first, family.unpinned_below)
+        in_doubt |= loose.any(axis=1)
 
     def best_of_all() -> Summit:
         datasets = members_of(in_doubt)
         proposals = [*(_only(vague, start) for start in starts[1:]), _only(overshot, resumed)]
-        return put(first, datasets, _best(objective, *take((terrain, first, proposals), datasets)))
+        ground, best, proposals = take((terrain, first, proposals), datasets)
+        if loose is not None:
+            proposals += probes(setting.select(datasets), best, loose[datasets])
+        return put(first, datasets, _best(objective, ground, best, proposals))
 
-    best = if_any(in_doubt, best_of_all, first)
-    below = family.unpinned_below
-    return best if below is None else _probe(setting, objective, best, below)
-
-
-def _probe(setting: Setting, objective: Objective, found: Summit, below: float) -> Summit:
-    rows = loose_rows(setting, found, below)
-    in_doubt = rows.any(axis=1)
-
-    def best_of_all() -> Summit:
-        datasets = members_of(in_doubt)
-        some, best = setting.select(datasets), take(found, datasets)
-        proposals = probes(some, best, rows[datasets])
-        return put(found, datasets, _best(objective, some.terrain, best, proposals))
-
-    return if_any(in_doubt, best_of_all, found)
+    return if_any(in_doubt, best_of_all, first)
 
 
 def _search_mixture(
