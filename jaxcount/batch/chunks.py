@@ -7,11 +7,11 @@ import numpy as np
 
 from jaxcount.observations import Observations
 
-_MOST_ROWS = 2**19
-_MOST_VALUES = 2**21  # in the designs that are not shared, and in the Hessians
-_MOST_DATASETS = 2**12
+_MOST_ROWS = 2**21
+_MOST_VALUES = 2**22  # in the designs that are not shared, and in the Hessians
+_MOST_DATASETS = 2**14
 _MOST_PADDING = 1.5
-_WORTH_A_THREAD = 2**16  # rows
+_WORTH_A_THREAD = 2**15  # rows; n chunks need n^3 times this, as short ones contend for the GIL
 _ENOUGH_CHUNKS = 16
 
 
@@ -51,7 +51,7 @@ def plan_chunks(source: Datasets, depth: int = 1) -> list[np.ndarray]:
         rows = int(sizes[start + alike - 1])
         pieces = -(-alike // capacity(source, rows, depth))
         if pieces < _ENOUGH_CHUNKS:  # a power of two shares out evenly over most numbers of cores
-            threads = min(int(np.sqrt(2 * alike * rows / _WORTH_A_THREAD)), _ENOUGH_CHUNKS)
+            threads = min(int(np.cbrt(alike * rows / _WORTH_A_THREAD)), _ENOUGH_CHUNKS)
             pieces = min(power_of_two(max(pieces, threads)), alike)
         chunks += [np.sort(chunk) for chunk in np.array_split(order[start : start + alike], pieces)]
         start += alike

@@ -10,7 +10,7 @@ from jaxcount.observations import Array
 
 _CACHED_VALUES = 2**15  # a scaled copy of this many design entries stays in cache
 _MOST_PRODUCTS = 2**22
-_ONES = np.ones(2**15)
+_ONES = np.ones(2**16)
 
 
 def is_constant(array: Array | None) -> bool:
@@ -40,7 +40,7 @@ def total(values: Array) -> Array:
     """(B,) sums over rows. A product is several times faster than NumPy's sum of short rows."""
     xp, rows = namespace(values), values.shape[1]
     is_kept = xp is np and rows <= len(_ONES) and values.dtype == _ONES.dtype
-    return values @ (_ONES[:rows] if is_kept else xp.ones(rows, values.dtype))
+    return values.dot(_ONES[:rows] if is_kept else xp.ones(rows, values.dtype))
 
 
 def project(design: Array, values: Array) -> Array:
@@ -48,7 +48,7 @@ def project(design: Array, values: Array) -> Array:
     if is_constant(design):
         return total(values)[:, None] * design[:, 0]
     if len(design) == 1:
-        return values @ design[0]
+        return values.dot(design[0])  # NumPy's `@` holds the GIL when the result is small
     return (values[:, None] @ design)[:, 0]
 
 
@@ -70,7 +70,7 @@ def cross(left: Array, right: Array, weights: Array | None, products: Array = No
     if is_constant(left):
         return left.mT * project(right, weights)[:, None]
     if products is not None:
-        sums = weights @ products
+        sums = weights.dot(products)
         if products.shape[1] < left.shape[2] * right.shape[2]:
             sums = sums[:, _triangle(left.shape[2])[2]]
         return sums.reshape(len(weights), left.shape[2], right.shape[2])

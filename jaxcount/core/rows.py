@@ -13,14 +13,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxlib import xla_client
 
 from jaxcount.core.backend import namespace
 from jaxcount.observations import Array
 
 # No powers of two: buffers a multiple of 4 KB apart contend for the same lines of the cache.
-CAPACITY = 32_000  # rows a call
+CAPACITY = 64_000  # rows a call
+_COSTLY_CAPACITY = 8_000  # a call clears all its outputs, however few rows it has
 _TILE, _COSTLY_TILE = 2000, 80  # whole numbers of vectors
 _LARGE_BLOCK = 30 * 2**20  # bytes; glibc's mmap threshold adapts up to 32 MB
+_COMPILER_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # processors without such vectors ignore it
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # a tile is too small to share out
+}
 
 RowFunction = Callable[..., Array]  # (counts, *predictors) -> one value a row
 
@@ -76,12 +82,13 @@ def row_derivatives(
         return _weighted(function, *jnp.broadcast_arrays(*arrays))
     tiled = _compiled(_weighted, function)
     if not costly:
-        return _run(tiled, arrays, _TILE)
+        return _run(tiled, arrays, _TILE, CAPACITY)
     counts, weights, *predictors = np.broadcast_arrays(*arrays)
     used = np.flatnonzero(weights)
     # A tile may loop as long as its largest count needs. NumPy radix-sorts 16 bits.
     used = used[np.minimum(counts.take(used), 2**16 - 1).astype(np.uint16).argsort(kind="stable")]
-    results = _run(tiled, [x.take(used) for x in (counts, weights, *predictors)], _COSTLY_TILE)
+    arrays = [array.take(used) for array in (counts, weights, *predictors)]
+    results = _run(tiled, arrays, _COSTLY_TILE, _COSTLY_CAPACITY)
     spread = np.zeros((len(results), weights.size))
     spread[:, used] = results
     return list(spread.reshape(len(results), *weights.shape))
@@ -92,7 +99,7 @@ def map_rows(function: Callable[..., Sequence[Array]], *arrays: Array) -> list[n
 
     `function` returns a sequence of arrays, and must be the same object from call to call.
     """
-    return _run(_compiled(function), arrays, _COSTLY_TILE)
+    return _run(_compiled(function), arrays, _COSTLY_TILE, CAPACITY)
 
 
 @cache
@@ -112,8 +119,7 @@ def _compiled(function: Callable, *leading: Callable) -> Callable:
         empty = [jax.lax.empty(buffer[0].shape, buffer[0].dtype) for _ in shapes]
         return jax.lax.fori_loop(0, tiles, fill, empty)
 
-    # XLA stops at 256 bits unless asked. Processors without wider vectors ignore the request.
-    return jax.jit(tiled, compiler_options={"xla_cpu_prefer_vector_width": 512})
+    return jax.jit(tiled, compiler_options=_COMPILER_OPTIONS)
 
 
 def _buffers(count: int) -> list[np.ndarray]:
@@ -132,20 +138,21 @@ def _buffers(count: int) -> list[np.ndarray]:
 
 @cache
 def _host() -> Any:
-    """The CPU, unless JAX was told to leave it out: these calls are too small to send to a GPU."""
-    try:
-        return jax.local_devices(backend="cpu")[0]
-    except RuntimeError:
-        return None
+    """A CPU device of our own, which runs each call on the thread that makes it.
+
+    These calls are too short to send to a GPU, or even to another thread as JAX's own CPU does.
+    """
+    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=1)
+    return client.local_devices()[0]
 
 
-def _run(tiled: Callable, arrays: Sequence[Array], tile: int) -> list[np.ndarray]:
+def _run(tiled: Callable, arrays: Sequence[Array], tile: int, capacity: int) -> list[np.ndarray]:
     rows = np.broadcast(*arrays)
-    if rows.size > CAPACITY:
+    if rows.size > capacity:
         flat = [np.broadcast_to(array, rows.shape).ravel() for array in arrays]
         pieces = [
-            _run(tiled, [array[start : start + CAPACITY] for array in flat], tile)
-            for start in range(0, rows.size, CAPACITY)
+            _run(tiled, [array[start : start + capacity] for array in flat], tile, capacity)
+            for start in range(0, rows.size, capacity)
         ]
         return [np.concatenate(piece).reshape(rows.shape) for piece in zip(*pieces, strict=True)]
     tiles = -(-rows.size // tile)
@@ -154,5 +161,5 @@ def _run(tiled: Callable, arrays: Sequence[Array], tile: int) -> list[np.ndarray
         buffer[: rows.size].reshape(rows.shape)[...] = array
         buffer[rows.size : tiles * tile] = buffer[0]  # leftovers could prolong a function's loops
     with jax.enable_x64(), jax.default_device(_host()):
-        outputs = tiled([buffer.reshape(-1, tile) for buffer in buffers], tiles)
+        outputs = tiled([buffer[:capacity].reshape(-1, tile) for buffer in buffers], tiles)
     return [np.asarray(output).ravel()[: rows.size].reshape(rows.shape) for output in outputs]
