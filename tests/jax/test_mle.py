@@ -120,7 +120,8 @@ def test_gradient_by_a_weight_matches_finite_differences(run, case):
         "ill-conditioned": np.c_[np.ones(ROWS), year, year**2],
     }.get(case, DESIGN)
     counts = COUNTS[0] * ~GROUP if case == "separation" else COUNTS[0]
-    weight, step = float(case != "weight 0"), 5e-3
+    weight = float(case != "weight 0")
+    step = 8e-2 if case == "ill-conditioned" else 5e-3  # short steps there measure rounding
     weights = [changed(WEIGHTS, 4, weight + k * step) for k in range(4)]
     (_, by_weights), fits = run(counts, weights, design)
     assert_as_eager(member(fits, 0), "nb2", counts, design, weights=weights[0])
