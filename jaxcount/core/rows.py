@@ -31,6 +31,7 @@ _COMPILER_OPTIONS = {
 RowFunction = Callable[..., Array]  # (counts, *predictors) -> one value a row
 
 _scratch = threading.local()
+_making_host = threading.Lock()  # a second device would compile the kernels again
 
 
 def pairs(size: int) -> list[tuple[int, int]]:
@@ -160,6 +161,8 @@ def _run(tiled: Callable, arrays: Sequence[Array], tile: int, capacity: int) -> 
     for buffer, array in zip(buffers, arrays, strict=True):
         buffer[: rows.size].reshape(rows.shape)[...] = array
         buffer[rows.size : tiles * tile] = buffer[0]  # leftovers could prolong a function's loops
-    with jax.enable_x64(), jax.default_device(_host()):
+    with _making_host:
+        host = _host()
+    with jax.enable_x64(), jax.default_device(host):
         outputs = tiled([buffer[:capacity].reshape(-1, tile) for buffer in buffers], tiles)
     return [np.asarray(output).ravel()[: rows.size].reshape(rows.shape) for output in outputs]
