@@ -56,3 +56,11 @@ def test_a_new_shape_compiles_nothing(caplog):
             counts, design = random.poisson(2, (rows, 3)), random.normal(size=(rows, columns))
             jc.fit_many(counts=counts, design=design)
     assert "Compiling" not in caplog.text
+
+
+def test_a_fit_ignores_the_callers_mesh():
+    mesh = jax.make_mesh((1,), ("x",), devices=jax.devices()[:1])
+    with jax.set_mesh(mesh):
+        fit = jc.fit(counts=[0, 3, 1, 0, 7], family="poisson")
+        assert fit.predict()[0] == pytest.approx(2.2)
+        assert jax.sharding.get_abstract_mesh() == mesh.abstract_mesh

@@ -6,6 +6,7 @@ function is compiled once and for all. A loop over the tiles in use keeps small 
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache
 from itertools import combinations_with_replacement
 from typing import Any
@@ -163,6 +164,7 @@ def _run(tiled: Callable, arrays: Sequence[Array], tile: int, capacity: int) -> 
         buffer[rows.size : tiles * tile] = buffer[0]  # leftovers could prolong a function's loops
     with _making_host:
         host = _host()
-    with jax.enable_x64(), jax.default_device(host):
+    off_mesh = nullcontext() if jax.sharding.get_abstract_mesh().empty else jax.set_mesh(None)
+    with off_mesh, jax.enable_x64(), jax.default_device(host):
         outputs = tiled([buffer[:capacity].reshape(-1, tile) for buffer in buffers], tiles)
     return [np.asarray(output).ravel()[: rows.size].reshape(rows.shape) for output in outputs]
