@@ -110,8 +110,10 @@ def _report(
     drifted = combine(basis, diagnosis.drift(summit, start, terrain, flat)) * user_scale
     limit = diagnosis.limits(diagnosis.is_unidentified(root, flat[:, None]), drifted)
     unpenalised = True if ridge is None else (ridge == 0)[:, None]
-    columns = ((user_scale > 0) & unpenalised).sum(axis=0) + family.quasi  # the scale needs a row
+    columns = ((user_scale > 0) & unpenalised).sum(axis=0)
     empty = diagnosis.lacks_information(observations, weights, nobs / terrain.unit, columns)
+    if family.quasi:  # the scale needs residual degrees of freedom
+        empty |= nobs <= (terrain.free & unpenalised).sum(axis=0)
     status = diagnosis.classify(observations, weights, summit, terrain.free & unpenalised, flat)
     status = xp.where(on_edge & (status == Status.OK), Status.BOUNDARY, status)
     trusted = summit.converged & ~empty

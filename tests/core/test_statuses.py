@@ -182,6 +182,8 @@ def test_a_quasi_likelihood_with_no_rows_left_for_its_scale():
     data = {"y": [2, 5], "x": [0, 1]}
     assert jc.fit("y ~ x", data, "poisson").status == "ok"
     assert jc.fit("y ~ x", data, "quasipoisson").status == "no_information"
+    light = jc.fit(counts=[2, 5, 1, 3], weights=[0.2] * 4, family="quasipoisson")
+    assert light.status == "no_information"
 
 
 def test_the_gnb_finds_the_maximum_at_which_one_group_has_no_wait():
