@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.batch.runner import fit_batch
+from jaxcount.core.estimate import Estimates
 from jaxcount.core.status import Status
 from jaxcount.inference.expected import row_information, whitened_information
 from jaxcount.inference.fitted import Fitted, by_dataset, totals_by
@@ -66,6 +67,11 @@ def with_observed(model: Model) -> Model:
     again = fit_batch(model.family, model.problem, start=model.estimates.coefficients)
     root = np.where(model.usable[:, None, None], again.root, np.nan)
     estimates = model.estimates._replace(root=root, flat=again.flat & model.usable[:, None])
+    if model.cov == "cluster":  # a dataset may have lacked nothing but a second cluster
+        dropped = np.flatnonzero(estimates.status == Status.NO_INFORMATION)
+        estimates = Estimates(*map(np.array, estimates))
+        for field, refitted in zip(estimates, again, strict=True):
+            field[dropped] = refitted[dropped]
     return replace(model, estimates=estimates, cov="observed", scale=None)
 
 

@@ -277,3 +277,6 @@ def test_one_cluster_gives_no_standard_errors_and_says_so():
         jc.fit_many("y ~ 1", data, "poisson", by="site", cluster="site")
     fits = jc.fit_many("y ~ 1", data, "poisson", by="site", cluster="plot")
     assert list(fits.stats().status) == ["no_information", "ok"]
+    table = fits.with_covariance("observed").table()
+    np.testing.assert_allclose(table.estimate, np.log([13 / 4, 11 / 4]))
+    np.testing.assert_allclose(table.std_error, np.array([13, 11]) ** -0.5, rtol=1e-6)
