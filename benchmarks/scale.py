@@ -1,12 +1,13 @@
 """Peak memory at full scale, and how time grows with datasets, rows and cores.
 
 Usage: python benchmarks/scale.py [--quick] [memory] [growth] [cores]
-Each measurement runs in a process of its own (Linux), and `--quick` shrinks the data 50 times.
+It needs Linux. Memory and growth are measured in processes of their own. `--quick` shrinks the
+data 50 times.
 """
 
 import argparse
 import json
-import time
+import os
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from scipy import sparse
 import jaxcount as jc
 
 BLOCK = 2**20  # values drawn at a time, so that making the data does not set the peak
+PAIRS = 7  # of timings on one core and on two
 
 
 class Job(NamedTuple):
@@ -86,19 +88,17 @@ JOBS = {job.__name__: job for job in (sparse_matrix, sites, one_fit, regressions
 def measure_here(name: str, size: int, repeats: int) -> dict[str, float]:
     warnings.simplefilter("ignore", jc.FitWarning)
     job = JOBS[name](size)
-    start = time.process_time()
     timing = timed(job.fit, repeats)
     return {
         "seconds": timing.warm,
-        "cpu": time.process_time() - start,
         "peak": peak_megabytes(),
         "data": job.megabytes,
         "failed": int((timing.result.stats().status == "not_converged").sum()),
     }
 
 
-def measure(name: str, size: int, cores: int = 2, repeats: int = 3) -> dict[str, float]:
-    return json.loads(run_pinned([__file__, "--job", name, str(size), str(repeats)], cores))
+def measure(name: str, size: int, repeats: int = 3) -> dict[str, float]:
+    return json.loads(run_pinned([__file__, "--job", name, str(size), str(repeats)], 2))
 
 
 def memory(shrink: int) -> None:
@@ -126,13 +126,27 @@ def growth(shrink: int) -> None:
 
 
 def cores(shrink: int) -> None:
-    for what, name, size in (
-        ("NB2, 1,000 x 5", "regressions", 10_000),
-        ("ZINB, 40 counts", "sites", 200_000),
-        ("NB2, sparse", "sparse_matrix", 1_000),
+    """One core and two by turns in this process, as a machine's speed drifts between runs."""
+    warnings.simplefilter("ignore", jc.FitWarning)
+    allowed = sorted(os.sched_getaffinity(0))
+    for title, name, sizes in (
+        ("NB2, sparse 20,000 cells x {:,} genes", "sparse_matrix", (20_000, 1_000)),
+        ("ZINB, {:,} sites x 40 counts", "sites", (1_000_000, 200_000)),
+        ("NB2, {:,} responses of 1,000 x 5", "regressions", (100_000, 10_000)),
     ):
-        one, two = (measure(name, size // shrink, number)["seconds"] for number in (1, 2))
-        print(f"Two cores against one ({what}): {one / two:.2f}x (goal: 1.7x)", flush=True)
+        for size in sizes:
+            job, seconds = JOBS[name](size // shrink), np.empty((PAIRS, 2))
+            job.fit()
+            for pair, extra in np.ndindex(seconds.shape):
+                os.sched_setaffinity(0, allowed[: 1 + extra])
+                seconds[pair, extra] = timed(job.fit, 0).first
+            ratios = seconds[:, 0] / seconds[:, 1]
+            print(
+                f"{title.format(size // shrink)}: two cores are {np.median(ratios):.2f}x one, "
+                f"from {ratios.min():.2f} to {ratios.max():.2f} (goal: 1.7x)",
+                flush=True,
+            )
+    os.sched_setaffinity(0, allowed)
 
 
 def main() -> None:
