@@ -87,10 +87,10 @@ def _behaviour(family: Family) -> list[Any]:
         return []
     counts = np.array([0.0, 1, 2, 3, 5, 8, 21, 144])
     at = {part: np.sin(counts + index) for index, part in enumerate(family.parts)}
-    values = row_derivatives(family.log_kernel, counts, None, list(at.values()), family.costly)[:1]
+    values = [row_derivatives(family.log_kernel, counts, None, [*at.values()], family.costly)[0]]
     if family.log_base is not None:
         dispersion = [at[part] for part in family.parts if part == "dispersion"]
-        values += row_derivatives(family.log_base, counts, None, dispersion)[:1]
+        values.append(row_derivatives(family.log_base, counts, None, dispersion)[0])
     return [family.parts, dict(family.exposure), np.array(values, np.float32)]
 
 

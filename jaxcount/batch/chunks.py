@@ -7,9 +7,9 @@ import numpy as np
 
 from jaxcount.observations import Observations
 
-_MOST_ROWS = 2**21
+_MOST_ROWS = 3 * 2**20  # glibc keeps arrays of up to 32 MB for reuse
 _MOST_VALUES = 2**22  # in the designs that are not shared, and in the Hessians
-_MOST_DATASETS = 2**14
+_MOST_DATASETS = 2**15
 _MOST_PADDING = 1.5
 _WORTH_A_THREAD = 2**15  # rows; n chunks need n^3 times this, as short ones contend for the GIL
 _ENOUGH_CHUNKS = 16

@@ -44,6 +44,7 @@ def on_executor(
     family: Family,
     load: Callable[[np.ndarray], tuple[Observations, np.ndarray | None]],
     ridge: np.ndarray | None,
+    compiled: bool,
     chunks: Sequence[np.ndarray],
 ) -> Finished[Estimates]:
     """Fit each chunk as a task that carries its own data, so that any worker can redo it."""
@@ -52,7 +53,7 @@ def on_executor(
     submit, workers = _interface(executor)
     with single_blas_thread():  # for workers that are threads of this process
         yield from in_flight(
-            lambda chunk: submit(Task(key, own, *load(chunk), ridge)),
+            lambda chunk: submit(Task(key, own, *load(chunk), ridge, compiled)),
             chunks,
             lambda: 2 * max(workers(), 1),
         )

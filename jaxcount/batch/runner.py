@@ -18,6 +18,8 @@ from jaxcount.observations import Observations
 
 T = TypeVar("T")
 
+_WORTH_COMPILING = 1_000_000  # datasets; fewer save much less time than compiling the steps takes
+
 
 def fit_batch(
     family: Family,
@@ -46,6 +48,8 @@ def fit_batch(
 
         plan = DevicePlan(family, source, find_devices(devices))
 
+    compiled = len(source.sizes) >= _WORTH_COMPILING
+
     def load(datasets: np.ndarray) -> tuple[Observations, np.ndarray | None]:
         return source.observations(datasets), None if start is None else start[datasets]
 
@@ -53,11 +57,11 @@ def fit_batch(
         observations, first = load(datasets)
         if plan is not None:
             return plan.fit(datasets, observations, first, ridge)
-        return estimate(family, observations, start=first, ridge=ridge)
+        return estimate(family, observations, start=first, ridge=ridge, compiled=compiled)
 
     def fit_chunks(chunks: Sequence[np.ndarray]) -> Finished[Estimates]:
         if executor is not None:
-            return on_executor(executor, family, load, ridge, chunks)
+            return on_executor(executor, family, load, ridge, compiled, chunks)
         # With devices, one thread builds the next chunk while the other waits for its results.
         return on_threads(fit_chunk, chunks, cores() if plan is None else 2, ordered=False)
 

@@ -33,6 +33,7 @@ class Task:
     observations: Observations
     start: np.ndarray | None
     ridge: np.ndarray | None
+    compiled: bool
 
     def __call__(self) -> Estimates:
         forked = multiprocessing.get_start_method(allow_none=True) == "fork"
@@ -42,7 +43,13 @@ class Task:
         own = self.own_family
         family = FAMILIES[self.key] if own is None else _received.setdefault(self.key, own)
         with single_blas_thread():
-            return estimate(family, self.observations, start=self.start, ridge=self.ridge)
+            return estimate(
+                family,
+                self.observations,
+                start=self.start,
+                ridge=self.ridge,
+                compiled=self.compiled,
+            )
 
 
 def _relay(task: Task) -> Estimates:

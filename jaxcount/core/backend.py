@@ -35,6 +35,13 @@ def if_any(needed: Array, compute: Callable[[], T], otherwise: T) -> T:
     return otherwise if namespace(needed) is np and not needed.any() else compute()
 
 
+def overwrite(ufunc: str, array: Array, *others: Array) -> Array:
+    """An elementwise function of a temporary array, in its own memory if it is NumPy's."""
+    if namespace(array) is np:
+        return getattr(np, ufunc)(array, *others, out=array)
+    return getattr(jnp, ufunc)(array, *others)
+
+
 def take(tree: T, members: Array) -> T:
     """The chosen members of every array in `tree`. An array with one member is shared by all."""
     return jax.tree.map(lambda array: array.take(members, axis=-1, mode="clip"), tree)
@@ -61,30 +68,28 @@ def put(tree: T, members: Array, values: T) -> T:
 def choose(condition: Array, chosen: T, otherwise: T) -> T:
     """For each member, its values from one of two trees."""
     xp = namespace(condition)
-    return jax.tree.map(lambda a, b: xp.where(condition, a, b), chosen, otherwise)
+    return jax.tree.map(lambda a, b: a if a is b else xp.where(condition, a, b), chosen, otherwise)
 
 
-def until_done(step: Callable[[Any], Any], state: Any) -> Any:
-    """Apply `step` to each member of `state` until its `done` field is true."""
-    done = state.done
-    if namespace(done) is not np:
-        return jax.lax.while_loop(
-            lambda state: ~state.done.all(),
-            lambda state: choose(state.done, state, step(state)),
-            state,
+def until_done(step: Callable[[Any], Any], state: Any, result: Callable[[Any], T]) -> T:
+    """Apply `step` to each member of `state` until its `done` field is true, for its `result`."""
+    if namespace(state.done) is not np:
+        return result(
+            jax.lax.while_loop(
+                lambda state: ~state.done.all(),
+                lambda state: choose(state.done, state, step(state)),
+                state,
+            )
         )
-    running = state
-    places = np.arange(len(done))
-    finished = []
-    while not running.done.all():
-        if running.done.any():
-            leaving, staying = np.flatnonzero(running.done), np.flatnonzero(~running.done)
-            finished.append(take((places, running), leaving))
-            places, running = take((places, running), staying)
-        running = step(running)
+    places, finished = np.arange(len(state.done)), []
+    while len(leaving := np.flatnonzero(state.done)) < len(places):
+        if len(leaving):
+            finished.append(take((places, result(state)), leaving))
+            places, state = take((places, state), np.flatnonzero(~state.done))
+        state = step(state)
     if not finished:
-        return running
-    places, running = jax.tree.map(
-        lambda *pieces: np.concatenate(pieces, axis=-1), *finished, (places, running)
+        return result(state)
+    places, results = jax.tree.map(
+        lambda *pieces: np.concatenate(pieces, axis=-1), *finished, (places, result(state))
     )
-    return take(running, np.argsort(places))
+    return take(results, np.argsort(places))

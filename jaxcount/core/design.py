@@ -10,7 +10,7 @@ from jaxcount.observations import Array
 
 _CACHED_VALUES = 2**15  # a scaled copy of this many design entries stays in cache
 _MOST_PRODUCTS = 2**22
-_ONES = np.ones(2**16)
+_ONES = np.ones(2**17)
 
 
 def is_constant(array: Array | None) -> bool:
@@ -27,6 +27,24 @@ def pick(array: Array | None, datasets: Array | slice, rows: Array | slice = sli
     return array[datasets] if len(array) > 1 else array
 
 
+def write_picked(out: np.ndarray, array: np.ndarray, datasets: Array | slice, rows: slice) -> None:
+    """`out[...] = pick(...)`, with no array in between if whole datasets are picked."""
+    is_whole = len(array) > 1 and array.shape[1] == out.shape[1] and array.flags.c_contiguous
+    if is_whole and array.dtype == out.dtype and not isinstance(datasets, slice):
+        array.take(datasets, 0, out, "clip")
+    else:
+        out[...] = pick(array, datasets, rows)
+
+
+def as_run(datasets: Array) -> Array | slice:
+    """Consecutive datasets as a slice, which `pick` need not copy."""
+    if namespace(datasets) is not np or datasets[-1] - datasets[0] + 1 != len(datasets):
+        return datasets
+    return (
+        slice(datasets[0], datasets[-1] + 1) if (datasets[1:] > datasets[:-1]).all() else datasets
+    )
+
+
 def linear(design: Array, coefficients: Array) -> Array:
     """(B, R) linear predictors from (B, p) coefficients."""
     if design.shape[2] == 1:
@@ -36,11 +54,36 @@ def linear(design: Array, coefficients: Array) -> Array:
     return (design @ coefficients[..., None])[..., 0]
 
 
+def predictor(design: Array, coefficients: Array, offset: Array | None) -> Array:
+    product = linear(design, coefficients)
+    return product if offset is None else product + offset
+
+
+def write_predictor(
+    out: np.ndarray, design: Array, coefficients: Array, offset: Array | None
+) -> None:
+    """`out[...] = predictor(...)`, with no array in between if the design is shared."""
+    if len(design) == 1 and min(design.shape[1:]) > 1:
+        product = np.matmul(coefficients, design[0].T, out=out)
+    else:
+        product = linear(design, coefficients)
+    if offset is not None:
+        np.add(product, offset, out=out)
+    elif product is not out:
+        out[...] = product
+
+
 def total(values: Array) -> Array:
-    """(B,) sums over rows. A product is several times faster than NumPy's sum of short rows."""
-    xp, rows = namespace(values), values.shape[1]
+    """Sums over the last axis. A product is several times faster than NumPy's sum of short rows."""
+    xp, rows = namespace(values), values.shape[-1]
     is_kept = xp is np and rows <= len(_ONES) and values.dtype == _ONES.dtype
-    return values.dot(_ONES[:rows] if is_kept else xp.ones(rows, values.dtype))
+    ones = _ONES[:rows] if is_kept else xp.ones(rows, values.dtype)
+    return values.dot(ones) if values.ndim == 2 else values @ ones  # only a 2-D `dot` uses BLAS
+
+
+def inner(left: Array, right: Array) -> Array:
+    """(B,) sums over rows of the product of two arrays that broadcast, with no copy of either."""
+    return namespace(left).einsum("...r,...r->...", left, right)
 
 
 def project(design: Array, values: Array) -> Array:
@@ -89,6 +132,21 @@ def column_products(left: Array, right: Array, datasets: int) -> Array | None:
         rows, columns, _ = _triangle(left.shape[2])
         return left[0][:, rows] * left[0][:, columns]
     return (left[0][:, :, None] * right[0][:, None]).reshape(left.shape[1], -1)
+
+
+def varying_factors(
+    left: Array, right: Array, datasets: int
+) -> tuple[tuple[Array, ...], np.ndarray]:
+    """The designs that vary by row in a `cross`, and which of their sums each entry of it takes.
+
+    A side of None stands for a column of ones.
+    """
+    varying = tuple(side for side in (left, right) if not is_constant(side))
+    height, width = (1 if is_constant(side) else side.shape[2] for side in (left, right))
+    places = np.arange(height * width)
+    if len(varying) == 2 and (products := column_products(left, right, datasets)) is not None:
+        varying, places = (products[None],), _triangle(width)[2] if left is right else places
+    return varying, places.reshape(height, width)
 
 
 @cache

@@ -1,7 +1,7 @@
 """Say which coefficients a summit leaves infinite or undetermined, and what kind of end it is."""
 
 from jaxcount.core.backend import if_any, namespace
-from jaxcount.core.design import linear, total
+from jaxcount.core.design import inner, linear
 from jaxcount.core.factor import apply, combine, diagonal, factor, product, solve
 from jaxcount.core.likelihood import part_slices
 from jaxcount.core.newton import Summit, Terrain, Tolerances
@@ -89,4 +89,4 @@ def lacks_information(
     observations: Observations, weights: Array, size: Array, columns: Array
 ) -> Array:
     """(B,): every count is zero, or there are fewer observations than columns."""
-    return (total(observations.counts * weights) == 0) | (size + 1e-3 < columns)
+    return (inner(observations.counts, weights) == 0) | (size + 1e-3 < columns)

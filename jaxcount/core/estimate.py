@@ -40,16 +40,20 @@ def estimate(
     *,
     start: Array | None = None,
     ridge: Array | None = None,
+    compiled: bool = False,
 ) -> Estimates:
     """Fit each dataset, in NumPy arrays eagerly or in JAX arrays as a pure function.
 
     Given a (B, P) `start`, it climbs from there and looks no further. A (P,) `ridge`
     subtracts sum(ridge * coefficients^2) / 2 from the objective, though not from `loglik`.
+    `compiled` is for the chunks of a very large batch: see `climb`.
     """
     with np.errstate(all="ignore"):  # trial steps may overflow; the solver rejects them
         setting = set_up(family, observations, ridge)
         objective = _objective(family, setting, ridge)
-        starts, summit = _first_climb(family, setting, objective, start, ridge is not None)
+        starts, summit = _first_climb(
+            family, setting, objective, start, ridge is not None, compiled
+        )
         if start is None:
             summit = search(family, setting, objective, starts, summit)
         summit, on_edge = follow_path(family, setting, objective, starts[0], summit)
@@ -60,7 +64,12 @@ def estimate(
 
 
 def _first_climb(
-    family: Family, setting: Setting, objective: Objective, start: Array | None, penalised: bool
+    family: Family,
+    setting: Setting,
+    objective: Objective,
+    start: Array | None,
+    penalised: bool,
+    compiled: bool,
 ) -> tuple[list[Array], Summit]:
     """The family's starts, and the end of a climb from `start` or else from the best guess."""
     terrain, everyone = setting.terrain, setting.terrain.dataset >= 0
@@ -71,7 +80,7 @@ def _first_climb(
             return starts, summit
     starts = family_starts(family, setting)
     first = starts[0] if start is None else setting.to_working(start.T)
-    return starts, climb(objective, first, terrain, everyone)
+    return starts, climb(objective, first, terrain, everyone, compiled=compiled)
 
 
 def _objective(family: Family, setting: Setting, ridge: Array | None) -> Objective:

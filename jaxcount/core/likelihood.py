@@ -4,15 +4,17 @@ Rows are differentiated by their one to three linear predictors only; matrix pro
 designs do the rest.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxcount.core.backend import namespace
-from jaxcount.core.design import column_products, cross, is_constant, linear, pick, project, total
-from jaxcount.core.rows import CAPACITY, RowFunction, pairs, row_derivatives
+from jaxcount.core.backend import namespace, take
+from jaxcount.core.design import is_constant, predictor
+from jaxcount.core.sums import RowSum, Summand
 from jaxcount.core.tally import tally
 from jaxcount.families import Family
 from jaxcount.observations import PARTS, Array, Observations
@@ -22,15 +24,6 @@ class Derivatives(NamedTuple):
     value: Array  # (M,)
     gradient: Array  # (P, M)
     information: Array  # (P, P, M), minus the Hessian
-
-
-class Summand(NamedTuple):
-    """A function of the count and some parts' predictors, to be summed over weighted rows."""
-
-    function: RowFunction
-    parts: tuple[str, ...]
-    weights: Array | None
-    costly: bool = False
 
 
 def for_family(family: Family, observations: Observations) -> Observations:
@@ -104,16 +97,11 @@ def part_slices(observations: Observations) -> dict[str, slice]:
 def predictors(observations: Observations, coefficients: Array) -> dict[str, Array]:
     """Each part's linear predictor, offset included, from (B, P) coefficients."""
     return {
-        part: _predictor(
+        part: predictor(
             observations.designs[part], coefficients[:, place], observations.offsets.get(part)
         )
         for part, place in part_slices(observations).items()
     }
-
-
-def _predictor(design: Array, coefficients: Array, offset: Array | None) -> Array:
-    predictor = linear(design, coefficients)
-    return predictor if offset is None else predictor + offset
 
 
 class Likelihood:
@@ -123,89 +111,43 @@ class Likelihood:
         self, family: Family, observations: Observations, pieces: list[Summand] | None = None
     ) -> None:
         pieces = pieces or summands(family, observations)
-        self._sums = [_Sum(piece, observations) for piece in pieces]
+        self._sums = [_row_sum(piece, observations) for piece in pieces]
+        self._multiples = _constant_columns(observations)
 
     def __call__(self, coefficients: Array, datasets: Array) -> Derivatives:
         size = len(coefficients)
-        packed: Array = sum(piece(coefficients, datasets) for piece in self._sums)
-        return Derivatives(
-            packed[0], packed[1 : 1 + size], -packed[1 + size :].reshape(size, size, -1)
+        packed = reduce(add, (piece(coefficients, datasets) for piece in self._sums))
+        gradient, information = packed[1 : 1 + size], -packed[1 + size :].reshape(size, size, -1)
+        if self._multiples is None:
+            return Derivatives(packed[0], gradient, information)
+        by = take(self._multiples, datasets)
+        return Derivatives(packed[0], gradient * by, information * by * by[:, None])
+
+
+def _row_sum(summand: Summand, observations: Observations) -> RowSum:
+    """Its sum, over the distinct counts alone where nothing else that it sees differs by row."""
+    slices, counts = part_slices(observations), observations.counts
+    is_tally = has_equal_rows(observations, list(slices)) and observations.weights is not None
+    if namespace(counts) is np and has_equal_rows(observations, summand.parts) and not is_tally:
+        counts, weights = tally(counts, summand.weights)
+        summand, observations = (
+            summand._replace(weights=weights),
+            observations._replace(counts=counts),
         )
+    return RowSum(summand, observations, slices)
 
 
-class _Sum:
-    """One summand over all rows, as a (1 + P + P^2, M) array: value, gradient and Hessian."""
-
-    def __init__(self, summand: Summand, observations: Observations) -> None:
-        self.function, self.costly = summand.function, summand.costly
-        self.counts, self.weights = observations.counts, summand.weights
-        self.xp = namespace(self.counts)
-        if self.xp is np and has_equal_rows(observations, summand.parts):
-            self.counts, self.weights = tally(self.counts, self.weights)
-        slices = part_slices(observations)
-        self.slices = [slices[part] for part in summand.parts]
-        self.designs = [observations.designs[part] for part in summand.parts]
-        self.offsets = [observations.offsets.get(part) for part in summand.parts]
-        self.pairs = pairs(len(self.designs))
-        shared_by = len(self.counts) if self.counts.shape[1] <= CAPACITY else 1
-        self.products = [
-            column_products(self.designs[i], self.designs[j], shared_by) for i, j in self.pairs
-        ]
-        self.layout = self._layout(max(place.stop for place in slices.values()))
-        self.constants = None
-        if not self.designs:
-            everyone = self.xp.arange(len(self.counts))
-            self.constants = self._sums(everyone[None], everyone)
-
-    def __call__(self, coefficients: Array, datasets: Array) -> Array:
-        if self.constants is None:
-            return self._sums(coefficients, datasets).T[self.layout]
-        return self.constants[datasets].T[self.layout]
-
-    def _layout(self, size: int) -> np.ndarray:
-        """The column of `_block` that holds each output; the last column is zero."""
-        gradient, hessian, used = np.full(size, -1), np.full((size, size), -1), 1
-        for place in self.slices:
-            gradient[place] = used + np.arange(place.stop - place.start)
-            used += place.stop - place.start
-        for i, j in self.pairs:
-            block = hessian[self.slices[i], self.slices[j]]
-            block[:] = used + np.arange(block.size).reshape(block.shape)
-            hessian[self.slices[j], self.slices[i]] = block.T.copy()
-            used += block.size
-        return np.concatenate([[0], gradient, hessian.ravel()])
-
-    def _sums(self, coefficients: Array, datasets: Array) -> Array:
-        rows, by_member = self.counts.shape[1], coefficients.T
-        return self.xp.concatenate(
-            [
-                sum(
-                    self._block(by_member[members], datasets[members], run)
-                    for run in self._runs(rows, CAPACITY)
-                )
-                for members in self._runs(len(datasets), max(CAPACITY // rows, 1))
-            ]
-        )
-
-    def _runs(self, length: int, most: int) -> Iterator[slice]:
-        step = most if self.xp is np else length
-        return (slice(start, start + step) for start in range(0, length, step))
-
-    def _block(self, coefficients: Array, datasets: Array, rows: slice) -> Array:
-        designs = [pick(design, datasets, rows) for design in self.designs]
-        at = [
-            _predictor(design, coefficients[:, place], pick(offset, datasets, rows))
-            for design, place, offset in zip(designs, self.slices, self.offsets, strict=True)
-        ]
-        counts, weights = pick(self.counts, datasets, rows), pick(self.weights, datasets, rows)
-        value, *derivatives = row_derivatives(self.function, counts, weights, at, self.costly)
-        slopes, curvatures = derivatives[: len(at)], derivatives[len(at) :]
-        value = total(value)[:, None]
-        gradients = map(project, designs, slopes)
-        hessians = (
-            cross(designs[i], designs[j], curvature, products).reshape(len(value), -1)
-            for (i, j), curvature, products in zip(
-                self.pairs, curvatures, self.products, strict=True
-            )
-        )
-        return self.xp.concatenate([value, *gradients, *hessians, self.xp.zeros_like(value)], 1)
+def _constant_columns(observations: Observations) -> Array | None:
+    """(P, B): the value of each column in a constant design, and 1 for the rest; None if all 1."""
+    xp = namespace(observations.counts)
+    designs = [observations.designs[part] for part in part_slices(observations)]
+    if xp is np and all((design == 1).all() for design in designs if is_constant(design)):
+        return None
+    datasets = len(observations.counts)
+    columns = [
+        xp.broadcast_to(design[:, 0], (datasets, design.shape[2]))
+        if is_constant(design)
+        else xp.ones((datasets, design.shape[2]), design.dtype)
+        for design in designs
+    ]
+    return xp.concatenate(columns, axis=1).T

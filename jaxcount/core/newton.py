@@ -11,16 +11,22 @@ a linear predictor, and gets its own move:
 """
 
 from collections.abc import Callable
+from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
-from jaxcount.core.backend import namespace, until_done
+import numpy as np
+
+from jaxcount.core.backend import choose, if_any, namespace, until_done
 from jaxcount.core.factor import apply, combine, diagonal, factor
 from jaxcount.core.likelihood import Derivatives
+from jaxcount.core.packed import until_done_packed
 from jaxcount.observations import Array
 
 Objective = Callable[[Array, Array], Derivatives]  # of coefficients and their datasets
 
 MAX_PASSES = 200
+_MOST_COMPILED = 8  # coefficients; with more, NumPy's calls are long enough
 _FIRST_RADIUS = 4.0
 _BACKTRACK = 0.3
 _STILL_MOVING = 0.01  # a Newton step this long, for a negligible gain, leads to infinity
@@ -64,18 +70,29 @@ class Tolerances(NamedTuple):
     gain: float  # in log-likelihood
     rounding: float  # relative
 
-    @classmethod
-    def of(cls, array: Array) -> "Tolerances":
-        eps = float(namespace(array).finfo(array.dtype).eps)
-        return cls(step=eps**0.38, gain=eps**0.5, rounding=16 * eps)
+    @staticmethod
+    def of(array: Array) -> "Tolerances":
+        return _tolerances(array.dtype)
+
+
+@cache
+def _tolerances(dtype: np.dtype) -> Tolerances:
+    eps = float(np.finfo(dtype).eps)
+    return Tolerances(step=eps**0.38, gain=eps**0.5, rounding=16 * eps)
 
 
 def climb(
-    objective: Objective, start: Array, terrain: Terrain, active: Array, walled: bool = False
+    objective: Objective,
+    start: Array,
+    terrain: Terrain,
+    active: Array,
+    walled: bool = False,
+    compiled: bool = False,
 ) -> Summit:
     """Maximise `objective` from `start` (P, M), for the `active` members.
 
     Where it is `walled` by a barrier, a short step is no sign of the top: it may cross the wall.
+    On NumPy arrays, `compiled` has the steps between passes compiled, which frees the GIL.
     """
     xp = namespace(start)
     zero, none = xp.zeros_like(start), xp.zeros_like(start[0])
@@ -91,101 +108,143 @@ def climb(
     )
     step = start - origin.coefficients
     state = _State(origin, terrain, step, zero, zero, zero, none + _FIRST_RADIUS, ~active)
-    return until_done(lambda state: _advance(objective, state, walled), state).summit
+
+    def ask(state: _State) -> Derivatives:
+        return objective(_next_point(state), state.terrain.dataset)
+
+    if compiled and not walled and len(start) <= _MOST_COMPILED:
+        return until_done_packed(ask, _advance, state).summit
+    return until_done(
+        lambda state: _advance(state, ask(state), walled), state, attrgetter("summit")
+    )
 
 
-def _advance(objective: Objective, state: _State, walled: bool) -> _State:
+def _next_point(state: _State) -> Array:
+    return state.summit.coefficients + state.step + state.detour
+
+
+class _Trial(NamedTuple):
+    """The quadratic model at a trial point, with a (P, M) entry for each conjugate direction."""
+
+    coefficients: Array
+    value: Array  # (M,)
+    finite: Array  # (M,)
+    directions: Array  # (P, P, M)
+    slope: Array
+    curvature: Array
+    resolution: Array  # a curvature below this is lost in rounding
+    newton: Array
+    gain: Array  # twice what the Newton step promises, in units of one observation
+
+
+def _advance(state: _State, found: Derivatives, walled: bool = False) -> _State:
     best, terrain = state.summit, state.terrain
     xp, tolerance = namespace(state.step), Tolerances.of(state.step)
-    trial = best.coefficients + state.step + state.detour
-    value, gradient, information = objective(trial, terrain.dataset)
+    trial = _model(_next_point(state), found, terrain, tolerance)
     length = xp.abs(state.moves).max(axis=0)
-    started = best.value > -xp.inf
     # Rounding in the predictors can hide the gain of a very short step.
     slack = xp.where(length < 100 * tolerance.step, 100 * tolerance.gain * terrain.unit, 0)
     slack = slack + 30 * tolerance.rounding * xp.abs(best.value)
-    finite = xp.isfinite(value + gradient.sum(axis=0) + information.sum(axis=(0, 1)))
-    accepted = finite & (value >= best.value - slack)
+    accepted = trial.finite & (trial.value >= best.value - slack)
+    best = best._replace(directions=trial.directions, passes=best.passes + 1)
+    state = state._replace(summit=best)
+    onward = _go_on(state, trial, length, walled)
+    after = if_any(
+        ~accepted, lambda: choose(accepted, onward, _go_back(state, trial, length)), onward
+    )
+    return after._replace(done=after.done | (best.passes >= MAX_PASSES))
 
+
+def _model(point: Array, found: Derivatives, terrain: Terrain, tolerance: Tolerances) -> _Trial:
+    xp = namespace(point)
+    value, gradient, information = found
+    finite = xp.isfinite(value + gradient.sum(axis=0) + information.sum(axis=(0, 1)))
     rounding = tolerance.rounding * xp.abs(diagonal(information))
     directions, pivots = factor(information, xp.where(terrain.free, rounding, xp.inf))
     per_unit = 1 / xp.where(terrain.free, apply(xp.abs(directions), terrain.scale), xp.inf)
-    directions = directions * per_unit[:, None]
-    slope, curvature = apply(directions, gradient), pivots * per_unit**2
-    resolution = rounding * per_unit**2 + tolerance.gain**1.6 * terrain.unit
+    directions, squared = directions * per_unit[:, None], per_unit**2
+    slope, curvature = apply(directions, gradient), pivots * squared
+    resolution = rounding * squared + tolerance.gain**1.6 * terrain.unit
     newton = slope / xp.maximum(xp.abs(curvature), resolution)
     gain = slope * newton / terrain.unit
+    return _Trial(point, value, finite, directions, slope, curvature, resolution, newton, gain)
 
+
+def _go_on(state: _State, trial: _Trial, length: Array, walled: bool) -> _State:
+    """The state after a trial that is the new best point."""
+    best, terrain = state.summit, state.terrain
+    xp, tolerance = namespace(length), Tolerances.of(length)
+    point, value, _, directions, slope, curvature, resolution, newton, gain = trial
     concave, convex = curvature > resolution, curvature < -100 * resolution
-    negligible = (gain < tolerance.gain) & ~convex
-    moving = xp.abs(newton) > _STILL_MOVING
-    fading = best.flat | (started & (curvature < 0.7 * best.curvature))
-    flat = negligible & (~concave | (moving & fading))
-    short = xp.abs(newton) < (tolerance.rounding if walled else tolerance.step)
+    stride = xp.abs(newton)
+    moving = stride > _STILL_MOVING
+    fading = best.flat | ((best.value > -xp.inf) & (curvature < 0.7 * best.curvature))
+    flat = (gain < tolerance.gain) & ~convex & (~concave | (moving & fading))
+    short = stride < (tolerance.rounding if walled else tolerance.step)
     settled = concave & ~moving & (short | (gain < tolerance.step**2))
-    converged = accepted & (flat | settled).all(axis=0)
+    converged = (flat | settled).all(axis=0)
 
-    # A failed step is mended if short moves in the stiff directions would make it a success.
-    stiff = concave & (xp.abs(newton) < _BACKTRACK * length)
-    mended = value + xp.where(stiff, gain, 0).sum(axis=0) * terrain.unit / 2
-    first_try = (state.detour == 0).all(axis=0)
-    mending = finite & ~accepted & first_try & (mended > best.value - 0.1 * (best.value - value))
-    shrink = xp.where(mending, 1, _BACKTRACK).astype(length.dtype)
-    radius = xp.where(
-        accepted,
-        xp.maximum(state.radius, 3 * length),
-        xp.where(started, shrink * length, state.radius),
-    )
-    stretch = _stretch(state, newton, curvature, gain, concave & ~flat, tolerance)
-    downhill = xp.maximum(xp.abs(newton), xp.where(convex, xp.log(0.1 / (gain + 1e-30)), radius))
-    moves = xp.where(
-        concave,
-        xp.clip(newton, -radius, radius) * xp.minimum(stretch, xp.maximum(radius, 1)),
-        xp.copysign(xp.minimum(downhill, radius), slope),
-    )
-    moves = xp.where(accepted, xp.where(flat, 0, moves), xp.where(stiff, newton, 0))
+    radius = xp.maximum(state.radius, 3 * length)
+    moves = xp.minimum(xp.maximum(newton, -radius), radius)
+    repeats = (newton * state.newton > 0.4 * state.newton**2) & (newton * state.moves > 0)
+    repeats = repeats & concave & ~flat
+
+    def stretched() -> Array:
+        return moves * xp.minimum(_stretch(state, trial, repeats, tolerance), xp.maximum(radius, 1))
+
+    def uphill() -> Array:
+        reach = xp.maximum(stride, xp.where(convex, xp.log(0.1 / (gain + 1e-30)), radius))
+        return xp.where(concave, moves, xp.copysign(xp.minimum(reach, radius), slope))
+
+    moves = if_any(repeats, stretched, moves)
+    moves = xp.where(flat, 0, if_any(~concave, uphill, moves))
     step = combine(directions, moves)
 
-    # Give up far below a rival, or on the last stretch to a top that is no higher than it.
-    to_go = gain.sum(axis=0)
-    shortfall = (terrain.to_beat - value) / terrain.unit
-    homing = (concave | flat).all(axis=0) & (to_go < 0.01)
-    hopeless = accepted & (shortfall > xp.where(homing, 0.45 * to_go, 2 * to_go + 3))
+    def is_hopeless() -> Array:
+        """Far below a rival, or on the last stretch to a top that is no higher than it."""
+        to_go = gain.sum(axis=0)
+        shortfall = (terrain.to_beat - value) / terrain.unit
+        homing = (concave | flat).all(axis=0) & (to_go < 0.01)
+        return shortfall > xp.where(homing, 0.45 * to_go, 2 * to_go + 3)
+
+    behind = terrain.to_beat > value
+    done = converged | if_any(behind, is_hopeless, behind)
+    point = xp.where(converged, point + step, point)
     summit = Summit(
-        coefficients=xp.where(
-            accepted, xp.where(converged, trial + step, trial), best.coefficients
-        ),
-        value=xp.where(accepted, value, best.value),
-        directions=directions,
-        curvature=xp.where(accepted, curvature, best.curvature),
-        flat=xp.where(accepted, flat & terrain.free, best.flat),
-        converged=converged,
-        passes=best.passes + 1,
+        point, value, directions, curvature, flat & terrain.free, converged, best.passes
     )
-    stuck = ~accepted & (radius < tolerance.rounding)
-    return _State(
-        summit,
-        terrain,
-        step=xp.where(accepted, step, shrink * state.step),
-        detour=xp.where(mending, step, 0),
-        newton=xp.where(accepted, newton, state.newton),
-        moves=xp.where(accepted, moves, shrink * state.moves),
+    return _State(summit, terrain, step, xp.zeros_like(step), newton, moves, radius, done)
+
+
+def _go_back(state: _State, trial: _Trial, length: Array) -> _State:
+    """The state after a trial that failed: its step is mended, or else shortened."""
+    best, unit = state.summit, state.terrain.unit
+    xp = namespace(length)
+    # It can be mended if short moves in the stiff directions would make it a success.
+    stiff = (trial.curvature > trial.resolution) & (xp.abs(trial.newton) < _BACKTRACK * length)
+    mended = trial.value + xp.where(stiff, trial.gain, 0).sum(axis=0) * unit / 2
+    first_try = (state.detour == 0).all(axis=0)
+    mending = trial.finite & first_try & (mended > best.value - 0.1 * (best.value - trial.value))
+    shrink = xp.where(mending, 1, _BACKTRACK).astype(length.dtype)
+    radius = xp.where(best.value > -xp.inf, shrink * length, state.radius)
+    detour = combine(trial.directions, xp.where(stiff, trial.newton, 0))
+    return state._replace(
+        step=shrink * state.step,
+        detour=xp.where(mending, detour, 0),
+        moves=shrink * state.moves,
         radius=radius,
-        done=converged | hopeless | stuck | (summit.passes >= MAX_PASSES),
+        done=radius < Tolerances.of(length).rounding,
     )
 
 
-def _stretch(
-    state: _State, newton: Array, curvature: Array, gain: Array, open: Array, tolerance: Tolerances
-) -> Array:
+def _stretch(state: _State, trial: _Trial, repeats: Array, tolerance: Tolerances) -> Array:
     """How many Newton steps to take at once along each direction.
 
     If the curvature decays as exp(-k t), the slope vanishes after -log(1 - k s) / (k s) Newton
     steps of length s, and never if k s >= 1. Then go as far as makes the gain negligible, but no
     further: the sign of the curvature must stay legible, as it tells if a maximum was overshot.
     """
-    xp = namespace(newton)
-    repeats = open & (newton * state.newton > 0.4 * state.newton**2) & (newton * state.moves > 0)
+    xp, newton, curvature, gain = namespace(repeats), trial.newton, trial.curvature, trial.gain
     bend = xp.log(xp.where(repeats, state.summit.curvature / curvature, 1)) * (
         newton / xp.where(repeats, state.moves, 1)
     )

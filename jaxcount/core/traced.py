@@ -109,13 +109,11 @@ def _fit(family: Family, rows: dict, designs: dict, strengths: dict, start: dict
     ridge, valid = jnp.where(allowed, ridge, 0), valid & allowed.all()
     first = _by_column("start", start, observations, spare_intercepts=False)
 
-    fixed, options = jax.lax.stop_gradient(
-        (
-            observations,
-            {"ridge": ridge if strengths else None, "start": first[None] if start else None},
-        )
+    fixed, penalty, begin = jax.lax.stop_gradient(
+        (observations, ridge if strengths else None, first[None] if start else None)
     )
-    solved = jax.tree.map(lambda array: array[0], estimate(family, fixed, **options))
+    batch = estimate(family, fixed, start=begin, ridge=penalty)
+    solved = jax.tree.map(lambda array: array[0], batch)
     status = jnp.where(valid, solved.status, Status.NOT_CONVERGED).astype("int32")
     found = status <= Status.SEPARATION
     solved = solved._replace(status=status, coefficients=jnp.where(valid, solved.coefficients, 0))

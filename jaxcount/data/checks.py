@@ -90,13 +90,14 @@ def compact_counts(cells: Cells) -> tuple[Cells, np.ndarray]:
         filled = np.diff(values.indptr) > 0
         largest[filled] = np.fmax.reduceat(values.data, values.indptr[:-1][filled])
         return cells, np.nan_to_num(largest)
-    largest = np.fmax.reduce(values, axis=1) if cells.gaps else values.max(axis=1)
-    largest = np.nan_to_num(largest.astype(np.float64))
     if not (cells.shared or isinstance(values, np.memmap)):
         # A private copy in the narrowest type: the caller may go on to reuse the array.
-        dtype = values.dtype if cells.gaps else np.min_scalar_type(int(largest.max()))
-        cells = cells._replace(values=read_only(np.ascontiguousarray(values.astype(dtype))))
-    return cells, largest
+        values = values.astype(
+            values.dtype if cells.gaps else np.min_scalar_type(int(values.max()))
+        )
+        cells = cells._replace(values=read_only(np.ascontiguousarray(values)))
+    largest = np.fmax.reduce(values, axis=1) if cells.gaps else values.max(axis=1)
+    return cells, np.nan_to_num(largest.astype(np.float64))
 
 
 def check_possible(cells: Mapping[str, Cells], positive: bool, place: Place, exposure: str) -> None:
