@@ -40,9 +40,8 @@ def as_run(datasets: Array) -> Array | slice:
     """Consecutive datasets as a slice, which `pick` need not copy."""
     if namespace(datasets) is not np or datasets[-1] - datasets[0] + 1 != len(datasets):
         return datasets
-    return (
-        slice(datasets[0], datasets[-1] + 1) if (datasets[1:] > datasets[:-1]).all() else datasets
-    )
+    rising = (datasets[1:] > datasets[:-1]).all()
+    return slice(datasets[0], datasets[-1] + 1) if rising else datasets
 
 
 def linear(design: Array, coefficients: Array) -> Array:

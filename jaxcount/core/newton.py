@@ -26,7 +26,7 @@ from jaxcount.observations import Array
 Objective = Callable[[Array, Array], Derivatives]  # of coefficients and their datasets
 
 MAX_PASSES = 200
-_MOST_COMPILED = 8  # coefficients; with more, NumPy's calls are long enough
+_MOST_COMPILED = 8  # coefficients; a compiled step's buffers grow with their square
 _FIRST_RADIUS = 4.0
 _BACKTRACK = 0.3
 _STILL_MOVING = 0.01  # a Newton step this long, for a negligible gain, leads to infinity
