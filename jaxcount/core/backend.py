@@ -30,6 +30,12 @@ def repeat(xp: Any, times: int, step: Callable[[Any, T], T], state: T) -> T:
     return state
 
 
+def runs(xp: Any, length: int, most: int) -> list[slice]:
+    """Slices of at most `most` that cover `length`. JAX takes it whole, and does its own."""
+    step = most if xp is np else length
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
 def if_any(needed: Array, compute: Callable[[], T], otherwise: T) -> T:
     """`compute()`, or `otherwise` where that is known to be as good because nothing is `needed`."""
     return otherwise if namespace(needed) is np and not needed.any() else compute()

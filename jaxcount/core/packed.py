@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxcount.core.backend import until_done
+from jaxcount.core.backend import runs, until_done
 from jaxcount.core.tiles import Tiling, kernel_of
 from jaxcount.observations import Array
 
@@ -40,7 +40,10 @@ class _Form(NamedTuple):
 
 class _Packed(NamedTuple):
     matrix: np.ndarray
-    done: np.ndarray
+
+    @property
+    def done(self) -> np.ndarray:
+        return self.matrix[-1] != 0
 
 
 def until_done_packed(
@@ -56,20 +59,17 @@ def until_done_packed(
     def step(packed: _Packed) -> _Packed:
         state = form.unpack(packed.matrix)
         answer = ask(state)
-        answers, members = _pack(answer), len(packed.done)
+        answers = _pack(answer)
         inputs = len(packed.matrix) + len(answers)
         kernel = kernel_of(_on_tile, (update, _Form.of((state, answer))), inputs, _TILING)
         matrix = np.empty_like(packed.matrix)
-        for start in range(0, members, _TILING.capacity):
-            piece = slice(start, min(start + _TILING.capacity, members))
-            shape = (piece.stop - start,)
+        for piece in runs(np, matrix.shape[1], _TILING.capacity):
+            shape = (piece.stop - piece.start,)
             np.concatenate([packed.matrix[:, piece], answers[:, piece]], out=kernel.slots(shape))
             matrix[:, piece] = kernel.run(shape)
-        return _Packed(matrix, matrix[-1] != 0)
+        return _Packed(matrix)
 
-    return form.unpack(
-        until_done(step, _Packed(_pack(state), state.done), lambda packed: packed.matrix)
-    )
+    return form.unpack(until_done(step, _Packed(_pack(state)), lambda packed: packed.matrix))
 
 
 def _pack(tree: Any) -> np.ndarray:

@@ -2,9 +2,7 @@
 
 from functools import partial
 
-import numpy as np
-
-from jaxcount.core.backend import namespace, overwrite
+from jaxcount.core.backend import namespace, overwrite, runs
 from jaxcount.core.design import (
     column_products,
     cross,
@@ -35,7 +33,7 @@ def family_starts(family: Family, setting: Setting) -> list[Array]:
         constant, offset = conditioned[part].constant, observations.offsets.get(part)
         if part == "count":
             return slopes + constant * (typical - level)
-        return constant * (typical - (0 if offset is None else total(weights * offset) / size))
+        return constant * (typical - (0 if offset is None else inner(offset, weights) / size))
 
     return [
         xp.concatenate([coefficients(part, start[part]) for part in family.parts])
@@ -51,9 +49,8 @@ def _pilot(setting: Setting) -> tuple[Array, Array, Moments]:
     size = total(weights)
     mean = xp.maximum(total(weighted) / size, xp.finfo(counts.dtype).eps)
     slopes, centre = _first_slopes(setting, weighted, mean)
-    step = max(_CACHED_ROWS // counts.shape[1], 1) if xp is np else len(counts)
-    runs = (slice(start, start + step) for start in range(0, len(counts), step))
-    sums = xp.concatenate([_shape_sums(setting, slopes, centre, run) for run in runs], axis=1)
+    blocks = runs(xp, len(counts), max(_CACHED_ROWS // counts.shape[1], 1))
+    sums = xp.concatenate([_shape_sums(setting, slopes, centre, run) for run in blocks], axis=1)
     rate = mean * size / sums[0]
     fitted_squares = rate**2 * sums[1]
     squared_error = inner(weighted, counts) - 2 * rate * sums[2] + fitted_squares

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxcount.core.backend import namespace
+from jaxcount.core.backend import namespace, runs
 from jaxcount.core.design import (
     as_run,
     cross,
@@ -79,16 +79,12 @@ class RowSum:
 
     def _sums(self, coefficients: Array, datasets: Array) -> Array:
         by_member, blocks = coefficients.T, []
-        for members in self._runs(len(datasets), self.together):
+        for members in runs(self.xp, len(datasets), self.together):
             block = partial(self._block, by_member[members], as_run(datasets[members]))
-            rows = self._runs(self.counts.shape[1], CAPACITY // (members.stop - members.start))
+            rows = runs(self.xp, self.counts.shape[1], CAPACITY // (members.stop - members.start))
             blocks.append(reduce(add, map(block, rows)))
         sums = self.xp.concatenate(blocks, axis=1)
         return self.xp.concatenate([sums, self.xp.zeros_like(sums[:1])])
-
-    def _runs(self, length: int, most: int) -> list[slice]:
-        step = most if self.xp is np else length
-        return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
     def _block(self, coefficients: Array, datasets: Array | slice, rows: slice) -> Array:
         derivatives = self._derivatives(coefficients, datasets, rows)

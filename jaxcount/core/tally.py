@@ -65,9 +65,8 @@ def tally(counts: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, n
     """Each dataset's distinct counts and their total weights, padded with weight 0."""
     datasets, rows = counts.shape
     if weights is None:
-        ordered = counts.astype(
-            np.float32 if counts.max() <= 2**24 else counts.dtype
-        )  # sorts faster
+        exact = np.float32 if counts.max() <= 2**24 else counts.dtype  # narrower sorts faster
+        ordered = counts.astype(exact)
         ordered.sort(axis=1)
     else:
         order = np.argsort(counts, axis=1)

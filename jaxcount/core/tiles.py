@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxcount.core.backend import runs
 from jaxcount.core.host import compile_for_host, on_host, shared_array
 from jaxcount.observations import Array
 
@@ -62,8 +63,7 @@ class Kernel:
             return self.run(rows.shape)
         flat = [np.broadcast_to(array, rows.shape).ravel() for array in arrays]
         results = np.empty((self.outputs, rows.size))
-        for start in range(0, rows.size, capacity):
-            piece = slice(start, start + capacity)
+        for piece in runs(np, rows.size, capacity):
             results[:, piece] = self(*(array[piece] for array in flat))
         return results.reshape(-1, *rows.shape)
 
@@ -115,10 +115,8 @@ def _tile_loop(function: Callable[..., list[Array]]) -> Callable:
         tile = inputs.shape[2]
 
         def fill(index: Array, outputs: Array) -> Array:
-            row = 0
-            for result in function(
-                jax.lax.dynamic_index_in_dim(inputs, index, 1, False, **forwards)
-            ):
+            stack, row = jax.lax.dynamic_index_in_dim(inputs, index, 1, False, **forwards), 0
+            for result in function(stack):
                 result = result.astype(outputs.dtype).reshape(-1, 1, tile)
                 outputs = jax.lax.dynamic_update_slice(outputs, result, (row, index, 0), **forwards)
                 row += len(result)
